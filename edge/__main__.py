@@ -1,0 +1,3 @@
+from eyedge.cli import main
+
+raise SystemExit(main())

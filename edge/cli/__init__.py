@@ -1,0 +1,68 @@
+"""The `eyedge` command. A subcommand's module is imported only when it is called."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eyedge.errors import EyedgeError
+
+
+class Command(NamedTuple):
+    """`module` offers `configure(parser)`, and `run(arguments)` giving the exit status."""
+
+    module: str
+    summary: str
+    extra: str | None = None
+
+
+COMMANDS = {
+    "screen": Command("eyedge.cli.screen", "screen photographs, or folders of them"),
+    "doctor": Command("eyedge.cli.doctor", "check this device, and say which back end will serve"),
+    "export": Command("eyedge.export.command", "make a pack from a recipe", "export"),
+    "train": Command("eyedge.train.command", "train a quality network from a recipe", "train"),
+}
+WRONG_CALL = 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="eyedge", description="Offline eye screening.")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        subparsers.add_parser(name, help=command.summary, add_help=False)
+    name = parser.parse_args(words[:1]).command
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("eyedge").setLevel(logging.INFO)
+    try:
+        return _run(name, words[1:])
+    except BrokenPipeError:
+        # The interpreter flushes stdout as it exits, and would complain a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (EyedgeError, OSError) as error:
+        print(f"eyedge {name}: {error}", file=sys.stderr)
+        return WRONG_CALL
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(name: str, words: list[str]) -> int:
+    command = COMMANDS[name]
+    try:
+        module = importlib.import_module(command.module)
+    except ModuleNotFoundError as error:
+        remedy = (
+            f'In the eyedge checkout, run: pip install ".[{command.extra}]"'
+            if command.extra
+            else "Run `eyedge doctor` for the remedy."
+        )
+        raise EyedgeError(f"{error.name} is not installed. {remedy}") from error
+    parser = argparse.ArgumentParser(prog=f"eyedge {name}", description=module.__doc__)
+    module.configure(parser)
+    return int(module.run(parser.parse_intermixed_args(words)))

@@ -1,0 +1,29 @@
+"""Faults that a user can put right. Each message names the thing at fault and the cause."""
+
+
+class EyedgeError(Exception):
+    """Base of every error that eyedge raises on purpose."""
+
+
+class ImageError(EyedgeError):
+    """An input cannot be read as a photograph."""
+
+
+class PackError(EyedgeError):
+    """A pack is missing, damaged, too new, or lacks what was asked of it."""
+
+
+class BackendError(EyedgeError):
+    """A back end failed to build, to run, or to reproduce the golden outputs."""
+
+
+class BackendUnavailableError(BackendError):
+    """A back end's libraries or hardware are absent from this machine."""
+
+
+class RecipeError(EyedgeError):
+    """A recipe, or a checkpoint or label file that it names, cannot be used."""
+
+
+class ParityError(EyedgeError):
+    """An exported graph disagrees with the network it was made from."""
