@@ -90,7 +90,7 @@ def _read(path: Path) -> bytes:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
             os.scandir(path).close()
-            raise ImageError(f"{path}: a folder, where a photograph was expected")
+            raise ImageError(f"{path}: a folder with no photographs to screen")
         if not stat.S_ISREG(status.st_mode):
             raise ImageError(f"{path}: not a regular file")
         if status.st_size == 0:

@@ -9,8 +9,10 @@ Pixels = NDArray[np.uint8]
 
 THUMBNAIL_SIDE = 128
 LIT_MARGIN = 10  # grey levels above the surround
+BLACK = 4  # a surround no brighter than this is the same as black padding
 BRIGHTEST_SURROUND = 48  # with brighter corners than this, the picture fills its frame
 SMALLEST_FIELD = 12  # thumbnail pixels across
+SHORTEST_CHORD = 6  # lit pixels in a line at the field's edge
 NARROWEST_FIELD = 0.3  # shorter side over longer side
 
 
@@ -22,7 +24,7 @@ def crop_fundus(frame: Pixels) -> Pixels | None:
     step = max(1, max(frame.shape[:2]) // THUMBNAIL_SIDE)
     thumbnail = _brightness(frame[::step, ::step])
     surround = int(np.sort(thumbnail[[0, 0, -1, -1], [0, -1, 0, -1]])[1])
-    level = LIT_MARGIN + (surround if surround <= BRIGHTEST_SURROUND else 0)
+    level = LIT_MARGIN + (surround if BLACK < surround <= BRIGHTEST_SURROUND else 0)
 
     # Opening removes burnt-in text and specks, and the bridges that would join them to the field.
     lit = cv2.morphologyEx((thumbnail > level).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
@@ -54,5 +56,5 @@ def _brightness(pixels: Pixels) -> NDArray[np.uint8]:
 
 def _dark_lines(lines: Pixels, level: int) -> int:
     """Count the lines before the first that crosses the field, not just noise or ringing."""
-    crossed = np.count_nonzero(_brightness(lines) > level, axis=1) > lines.shape[1] // 50
+    crossed = np.count_nonzero(_brightness(lines) > level, axis=1) >= SHORTEST_CHORD
     return int(np.argmax(crossed)) if crossed.any() else len(lines)

@@ -27,15 +27,12 @@ class Preprocess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def __call__(self, crop: Pixels) -> NDArray[np.float32]:
         """Return the input tensor, shaped (1, 3, side, side)."""
-        return self.normalise(self.resize(pad_square(crop)))
+        return self.from_square(pad_square(crop))
 
-    def resize(self, square: Image.Image) -> Pixels:
-        """Bring a padded crop to this network's size."""
+    def from_square(self, square: Image.Image) -> NDArray[np.float32]:
+        """The same, from a crop that `pad_square` has padded."""
         resampling = Image.Resampling[self.filter.upper()]
-        return np.asarray(square.resize((self.side, self.side), resampling))
-
-    def normalise(self, pixels: Pixels) -> NDArray[np.float32]:
-        """Turn resized pixels into the input tensor."""
+        pixels = np.asarray(square.resize((self.side, self.side), resampling))
         tensor = np.ascontiguousarray(pixels.transpose(2, 0, 1), dtype=np.float32)
         gain, offset = self.affine()
         tensor *= gain[:, None, None]

@@ -1,0 +1,120 @@
+"""Write results as they come: a table for people, JSON Lines or CSV for programs."""
+
+import csv
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import TextIO
+
+from eyedge.screening import Result, Screener
+from eyedge.screening.result import Reason
+
+_REASONS: dict[Reason, str] = {
+    "error": "not screened",
+    "no_fundus": "no fundus found",
+    "not_a_retina": "does not look like a retina",
+    "too_small": "the fundus is too small: move closer or raise the resolution",
+    "poor_quality": "poor image: check focus, light and position",
+}
+_WIDEST_FILE_COLUMN = 60
+
+
+class Format:
+    """Writes to `out` whatever comes before, for and after the results."""
+
+    def __init__(self, out: TextIO, screener: Screener, files: Sequence[str]) -> None:
+        self._out, self._screener, self._files = out, screener, files
+
+    def begin(self) -> None:
+        pass
+
+    def write(self, result: Result) -> None:
+        raise NotImplementedError
+
+    def end(self, decisions: Counter[str]) -> None:
+        pass
+
+
+class JsonLines(Format):
+    def write(self, result: Result) -> None:
+        print(json.dumps(result.to_dict()), file=self._out)
+
+
+class Csv(Format):
+    def begin(self) -> None:
+        findings = self._screener.pack.manifest.findings
+        columns = ["file", "decision", "error", "quality_score", "gradable", "reasons"]
+        columns += [f"{name}_{part}" for name in findings for part in ("probability", "positive")]
+        columns += ["not_screened", "pack", "backend", "precision"]
+        self._writer = csv.DictWriter(self._out, columns, lineterminator="\n")
+        self._writer.writeheader()
+
+    def write(self, result: Result) -> None:
+        row = {
+            "file": _inert(result.file or ""),
+            "decision": result.decision,
+            "error": _inert(result.error or ""),
+            "quality_score": result.quality.score,
+            "gradable": int(result.quality.gradable),
+            "reasons": "|".join(result.quality.reasons),
+            "not_screened": _inert("|".join(result.not_screened)),
+            "pack": result.pack,
+            "backend": result.backend,
+            "precision": result.precision,
+        }
+        for name, finding in result.findings.items():
+            row[f"{name}_probability"] = finding.probability
+            row[f"{name}_positive"] = int(finding.positive)
+        self._writer.writerow(row)
+
+
+class Table(Format):
+    def begin(self) -> None:
+        self._width = min(max(len(name) for name in ("FILE", *self._files)), _WIDEST_FILE_COLUMN)
+        self._row("FILE", "DECISION", "QUALITY", "DETAIL")
+
+    def write(self, result: Result) -> None:
+        score = f"{result.quality.score:.2f}" if result.findings else "-"
+        self._row(result.file or "", result.decision.replace("_", " "), score, _detail(result))
+
+    def end(self, decisions: Counter[str]) -> None:
+        screener, manifest = self._screener, self._screener.pack.manifest
+        totals = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in decisions.most_common())
+        for line in (
+            "",
+            f"{totals}. Pack {screener.pack.label}, on {screener.backend} in {screener.precision}.",
+            f"Screened for: {', '.join(manifest.findings)}.",
+            f"Not screened for: {', '.join(manifest.not_screened)}.",
+        ):
+            print(_printable(line), file=self._out)
+
+    def _row(self, file: str, decision: str, score: str, detail: str) -> None:
+        line = f"{file:{self._width}}  {decision:11}  {score:7}  {detail}"
+        print(_printable(line), file=self._out)
+
+
+FORMATS: dict[str, type[Format]] = {"table": Table, "jsonl": JsonLines, "csv": Csv}
+
+
+def _detail(result: Result) -> str:
+    if result.error:
+        return result.error.removeprefix(f"{result.file}: ")
+    gradable = result.quality.gradable
+    referring = [
+        f"{name} {finding.probability:.2f}"
+        for name, finding in result.findings.items()
+        if (finding.positive if gradable else finding.confident)
+    ]
+    parts = [", ".join(referring), *(_REASONS[reason] for reason in result.quality.reasons)]
+    return "; ".join(filter(None, parts)) or "every finding is under its threshold"
+
+
+def _printable(text: str) -> str:
+    """Escape control characters, which would otherwise act on a terminal or end a row."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _inert(text: str) -> str:
+    """Stop a spreadsheet from reading text as a formula."""
+    text = _printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,128 @@
+"""Open a pack, verify it, and pick the graphs that a back end will run."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import weakref
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from eyedge.errors import PackError
+from eyedge.pack.manifest import FILE_NAME, FORMAT, PRECISIONS, Manifest, Model, Precision, Target
+
+BUNDLED = Path(__file__).with_name("default")
+MAX_UNPACKED_BYTES = 16 * 2**30
+
+
+@dataclass(frozen=True)
+class Network:
+    """One model at one precision. `digest` changes whenever its graph or weights do."""
+
+    model: Model
+    precision: Precision
+    path: Path
+    digest: str
+    tolerance: float
+
+
+class Pack:
+    """A pack folder, or its zip, whose manifest is valid and whose files match their hashes.
+
+    Raises:
+        PackError: it is missing, damaged, altered, or of a newer format.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.source = self.folder = BUNDLED if path is None else Path(path)
+        try:
+            if not self.source.is_dir():
+                self.folder = Path(tempfile.mkdtemp(prefix="eyedge-"))
+                weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+                _unzip(self.source, self.folder)
+            # The runtimes refuse weights that a link leads out of their graph's folder.
+            self.folder = (self.folder / FILE_NAME).resolve().parent
+            self.manifest = _decode((self.folder / FILE_NAME).read_bytes())
+            for name, digest in self.manifest.files.items():
+                if file_digest(self.folder / name) != digest:
+                    raise ValueError(f"{name} is damaged or altered: its SHA-256 does not match")
+        except OSError as error:
+            file = Path(error.filename or self.source)
+            where = self.source if file == self.source else self.source / file.name
+            raise PackError(f"{where}: {error.strerror}") from error
+        except ValueError as error:
+            raise PackError(f"{self.source}: {error}") from error
+
+    @property
+    def label(self) -> str:
+        """The name and version, as results record them."""
+        return f"{self.manifest.name} {self.manifest.version}"
+
+    def precisions(self, target: Target) -> list[Precision]:
+        """The precisions at which some detector runs on `target`, widest first."""
+        graphs = [graph for model in self.manifest.detectors for graph in model.graphs]
+        present = {graph.precision for graph in graphs if target in graph.targets}
+        return [precision for precision in PRECISIONS if precision in present]
+
+    def networks(self, target: Target, precision: Precision) -> list[Network]:
+        """Each model at `precision`, or at the next wider one if it does not ship in that."""
+        if precision not in (offered := self.precisions(target)):
+            raise PackError(f"{self.source}: has no {precision} detector, only {offered}")
+        allowed = PRECISIONS[: PRECISIONS.index(precision) + 1]
+        networks = []
+        for model in self.manifest.models:
+            graph = max(
+                (g for g in model.graphs if target in g.targets and g.precision in allowed),
+                key=lambda graph: allowed.index(graph.precision),
+            )
+            hashes = self.manifest.files[graph.file] + self.manifest.files[model.weights]
+            digest = hashlib.sha256(hashes.encode()).hexdigest()
+            path = self.folder / graph.file
+            networks.append(Network(model, graph.precision, path, digest, graph.tolerance))
+        return networks
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file, in hexadecimal."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def _decode(data: bytes) -> Manifest:
+    try:
+        if (found := msgspec.json.decode(data, type=_Header).format) > FORMAT:
+            raise ValueError(
+                f"its format is {found} and this eyedge reads {FORMAT}: upgrade eyedge"
+            )
+        return msgspec.json.decode(data, type=Manifest)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{FILE_NAME} is not valid: {error}") from error
+
+
+def _unzip(source: Path, folder: Path) -> None:
+    """Extract the files that lie beside the manifest. Only their last names reach the disk."""
+    try:
+        with zipfile.ZipFile(source) as archive:
+            entries = {PurePosixPath(e.filename): e for e in archive.infolist() if not e.is_dir()}
+            roots = [path.parent for path in entries if path.name == FILE_NAME]
+            if len(roots) != 1:
+                raise ValueError(f"holds {len(roots)} files named {FILE_NAME}, not one")
+            wanted = {path.name: e for path, e in entries.items() if path.parent == roots[0]}
+            if sum(entry.file_size for entry in wanted.values()) > MAX_UNPACKED_BYTES:
+                raise ValueError(f"unpacks to more than {MAX_UNPACKED_BYTES // 2**30} GiB")
+            for name, entry in wanted.items():
+                with archive.open(entry) as packed, (folder / name).open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ValueError(f"neither a pack folder nor a readable zip: {error}") from error

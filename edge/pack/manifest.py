@@ -1,0 +1,171 @@
+"""The schema of `manifest.json`. Every field is required; docs/pack-format.md explains each."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+from numpy.typing import ArrayLike, NDArray
+
+from eyedge.imaging import Preprocess
+
+FORMAT = 1
+FILE_NAME = "manifest.json"
+INPUT, OUTPUT = "image", "logits"
+GATE_OUTPUTS = ("gradable", "retina")
+
+Precision = Literal["fp32", "fp16", "int8"]
+PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16", "int8")
+Target = Literal["cpu", "tensorrt"]
+TARGETS: tuple[Target, ...] = ("cpu", "tensorrt")
+Role = Literal["quality", "detector"]
+
+Name = Annotated[str, Meta(pattern=r"^[a-z][a-z0-9_-]{0,63}\Z")]
+Version = Annotated[str, Meta(pattern=r"^[0-9][A-Za-z0-9.+-]{0,63}\Z")]
+Text = Annotated[str, Meta(min_length=1)]
+Threshold = Annotated[float, Meta(gt=0, lt=1)]
+_FileName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}\Z")]
+_Share = Annotated[float, Meta(ge=0, le=1)]
+_Count = Annotated[int, Meta(ge=1)]
+
+
+class _Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Parity(_Record, frozen=True):
+    """How far a graph's probabilities were from its source network's."""
+
+    images: _Count
+    largest_change: _Share
+    mean_change: _Share
+    decisions_unchanged: _Share
+
+
+class Graph(_Record, frozen=True):
+    """One ONNX file. `tolerance` bounds its logits' distance from the golden ones."""
+
+    precision: Precision
+    targets: Annotated[tuple[Target, ...], Meta(min_length=1)]
+    file: _FileName
+    tolerance: Annotated[float, Meta(gt=0)]
+    parity: Parity
+
+
+class Output(_Record, frozen=True):
+    """One logit. A finding at or above `confident` refers even in an ungradable image."""
+
+    name: Name
+    threshold: Threshold
+    confident: _Share | None
+
+    def __post_init__(self) -> None:
+        if self.confident is not None and self.confident < self.threshold:
+            raise ValueError(f"{self.name}: `confident` is below `threshold`")
+
+
+class Model(_Record, frozen=True):
+    """One network, at each of its precisions."""
+
+    name: Name
+    role: Role
+    preprocess: Preprocess
+    activation: Literal["sigmoid"]
+    outputs: Annotated[tuple[Output, ...], Meta(min_length=1)]
+    licence: Text
+    origin: Text
+    weights: _FileName
+    graphs: tuple[Graph, ...]
+
+    def __post_init__(self) -> None:
+        served = [f"{g.precision} for {target}" for g in self.graphs for target in g.targets]
+        require_distinct("graph", served)
+        if any(f"fp32 for {target}" not in served for target in TARGETS):
+            raise ValueError(f"{self.name} needs an fp32 graph for every target")
+        if any((output.confident is None) != (self.role == "quality") for output in self.outputs):
+            raise ValueError(f"{self.name}: `confident` is set for findings, and only for them")
+
+
+class Golden(_Record, frozen=True):
+    """A fundus crop, and each source network's logits for it."""
+
+    file: _FileName
+    logits: dict[Name, tuple[float, ...]]
+
+
+class Validation(_Record, frozen=True):
+    """The rule "any finding refers", on the labelled images that set the thresholds."""
+
+    diseased: _Count
+    healthy: _Count
+    sensitivity: _Share
+    specificity: _Share
+
+
+class Manifest(_Record, frozen=True):
+    """Everything about a pack except its tensors and pictures."""
+
+    format: Literal[1]
+    name: Name
+    version: Version
+    min_fundus_px: _Count
+    not_screened: Annotated[tuple[Text, ...], Meta(min_length=1)]
+    models: tuple[Model, ...]
+    validation: Validation | None
+    golden: Annotated[tuple[Golden, ...], Meta(min_length=2)]
+    files: dict[_FileName, Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]]
+
+    def __post_init__(self) -> None:
+        require_distinct("model", (model.name for model in self.models))
+        require_distinct("finding", self.findings)
+        gates = [model for model in self.models if model.role == "quality"]
+        if [tuple(output.name for output in gate.outputs) for gate in gates] != [GATE_OUTPUTS]:
+            raise ValueError(f"a pack needs one quality model, with outputs {GATE_OUTPUTS}")
+        if not self.detectors:
+            raise ValueError("a pack needs at least one detector")
+        needed = {case.file for case in self.golden} | {model.weights for model in self.models}
+        needed |= {graph.file for model in self.models for graph in model.graphs}
+        if unlisted := needed - self.files.keys():
+            raise ValueError(f"`files` has no hash for {sorted(unlisted)}")
+        for model in self.models:
+            self._check_golden(model)
+
+    @property
+    def gate(self) -> Model:
+        """The quality model."""
+        return next(model for model in self.models if model.role == "quality")
+
+    @property
+    def detectors(self) -> list[Model]:
+        """The models whose outputs are findings."""
+        return [model for model in self.models if model.role == "detector"]
+
+    @property
+    def findings(self) -> list[str]:
+        """The name of every finding, in order."""
+        return [output.name for model in self.detectors for output in model.outputs]
+
+    def _check_golden(self, model: Model) -> None:
+        rows = [case.logits.get(model.name, ()) for case in self.golden]
+        if any(len(row) != len(model.outputs) for row in rows):
+            raise ValueError(f"every golden case needs {len(model.outputs)} {model.name} logits")
+        spread = np.ptp(saturate(rows), axis=0).max()
+        if any(2 * graph.tolerance >= spread for graph in model.graphs):
+            raise ValueError(f"{model.name}: a constant output would pass the golden check")
+
+
+def saturate(logits: ArrayLike) -> NDArray[np.float64]:
+    """Logits as the golden check compares them.
+
+    Rounding error grows with a logit's size, and beyond 8 it no longer moves the probability.
+    """
+    return np.asarray(logits, np.float64).clip(-8, 8)
+
+
+def require_distinct(kind: str, names: Iterable[str]) -> None:
+    """Raise ValueError naming the first repeat."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"the {kind} {name!r} appears {count} times")

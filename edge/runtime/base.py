@@ -1,0 +1,78 @@
+"""The contract that every back end meets, and the checks that none may skip."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eyedge.errors import BackendError
+from eyedge.imaging import Pixels
+from eyedge.pack import Network
+from eyedge.pack.manifest import INPUT, OUTPUT
+
+Logits = dict[str, NDArray[np.float32]]
+"""Each model's outputs, by model name."""
+
+Signature = Mapping[str, tuple[str, tuple[int, ...]]]
+"""The type and shape of each input and output, by tensor name."""
+
+
+class Runner(ABC):
+    """Preprocesses a crop and runs `networks` on it. Calls from several threads take turns."""
+
+    name: ClassVar[str]
+
+    def __init__(self, networks: Sequence[Network]) -> None:
+        self.networks = tuple(networks)
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def run(self, crop: Pixels) -> Logits:
+        """Return every network's logits, all finite, or raise BackendError."""
+        if crop.dtype != np.uint8 or crop.ndim != 3 or crop.shape[2] != 3 or not crop.size:
+            raise BackendError(f"got {crop.dtype} {crop.shape}, wanted uint8 (height, width, 3)")
+        with self._lock:
+            if self._closed:
+                raise BackendError(f"{self.name} has been closed")
+            try:
+                outputs = self._run(crop)
+            except Exception as error:  # the runtimes' errors share no narrower base
+                raise BackendError(f"{self.name} failed: {error}") from error
+        logits = {}
+        for network, output in zip(self.networks, outputs, strict=True):
+            model = network.model
+            if output.shape != (1, len(model.outputs)) or not np.isfinite(output).all():
+                raise BackendError(
+                    f"{self.name} gave {output.tolist()} for {model.name}, "
+                    f"not {len(model.outputs)} finite numbers"
+                )
+            logits[model.name] = output[0]
+        return logits
+
+    def close(self) -> None:
+        """Free what the back end holds. Closing twice is harmless."""
+        with self._lock:
+            if not self._closed:
+                self._closed = True
+                self._close()
+
+    @abstractmethod
+    def _run(self, crop: Pixels) -> list[NDArray[Any]]:
+        """Return each network's output, in arrays that later calls leave alone."""
+
+    @abstractmethod
+    def _close(self) -> None: ...
+
+
+def check_signature(network: Network, found: Signature) -> None:
+    """Refuse a loaded graph whose tensors are not those that its manifest describes."""
+    side = network.model.preprocess.side
+    wanted = {
+        INPUT: ("float32", (1, 3, side, side)),
+        OUTPUT: ("float32", (1, len(network.model.outputs))),
+    }
+    if found != wanted:
+        raise BackendError(f"{network.path.name} has the tensors {found}, wanted {wanted}")

@@ -1,0 +1,45 @@
+"""Keep what is slow to build, safely across power cuts and between processes."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from eyedge.runtime.host import cache_folder
+
+_SEAL_BYTES = hashlib.sha256().digest_size
+
+
+def entry(kind: str, *key: object) -> Path:
+    """The file that holds the `kind` of thing which `key` determines."""
+    return cache_folder() / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.{kind}"
+
+
+def read(path: Path) -> bytes | None:
+    """Return an entry's content, or None if it is absent or damaged."""
+    try:
+        sealed = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    content = sealed[_SEAL_BYTES:]
+    return content if hashlib.sha256(content).digest() == sealed[:_SEAL_BYTES] else None
+
+
+def write(path: Path, content: bytes) -> None:
+    """Replace an entry in one step. The caller holds the build lock."""
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(hashlib.sha256(content).digest() + content)
+    partial.replace(path)
+
+
+def read_or_build(path: Path, build: Callable[[], bytes]) -> bytes:
+    """Return an entry, building it if need be. A Jetson has memory for one build at a time."""
+    if (content := read(path)) is not None:
+        return content
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.parent / "build.lock"):
+        if (content := read(path)) is None:
+            content = build()
+            write(path, content)
+        return content

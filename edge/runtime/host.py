@@ -1,0 +1,33 @@
+"""Facts about the machine that eyedge is running on."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import platformdirs
+
+L4T_RELEASE_FILE = Path("/etc/nv_tegra_release")
+
+
+def l4t_release() -> tuple[int, ...] | None:
+    """The Jetson Linux release, such as (36, 4, 3), or None on any other machine."""
+    if not L4T_RELEASE_FILE.exists():
+        return None
+    found = re.search(r"R(\d+).*?REVISION: ([\d.]*\d)", L4T_RELEASE_FILE.read_text())
+    return (int(found[1]), *map(int, found[2].split("."))) if found else None
+
+
+def has_nvidia_gpu() -> bool:
+    """Whether NVIDIA's driver is installed, whatever the state of the Python libraries."""
+    return shutil.which("nvidia-smi") is not None
+
+
+def find_nvcc() -> str | None:
+    """The CUDA compiler. JetPack installs it, but not on the PATH."""
+    return shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
+
+
+def cache_folder() -> Path:
+    """Where built engines are kept. Everything in it can be rebuilt."""
+    return Path(os.environ.get("EYEDGE_CACHE") or platformdirs.user_cache_dir("eyedge"))

@@ -1,0 +1,1 @@
+"""The GPU back end: TensorRT engines inside one pycuda pipeline, replayed as a CUDA graph."""

@@ -1,0 +1,139 @@
+"""One upload, the preprocessing kernels, every engine and one download, on one stream."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pycuda.driver as cuda
+from numpy.typing import NDArray
+
+from eyedge.errors import BackendError
+from eyedge.imaging import Pixels, Preprocess
+from eyedge.pack import Network
+from eyedge.pack.manifest import INPUT, OUTPUT
+from eyedge.runtime.base import check_signature
+from eyedge.runtime.tensorrt.graph import CudaGraph
+from eyedge.runtime.tensorrt.kernel import HEADER_BYTES, Kernel, stage
+from eyedge.runtime.tensorrt.library import LOGGER, trt
+from eyedge.runtime.tensorrt.memory import SharedBuffer
+
+_ALIGNMENT = 256  # what TensorRT asks of a tensor's address
+_NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING: other users of the GPU cannot spoil a capture
+_FLOAT_BYTES = 4
+_FIRST_CAPACITY = 2**22  # holds the fundus of a 1080p frame
+
+
+class Pipeline:
+    """Everything that lives in the CUDA context. Use it only on the thread that owns that.
+
+    `close` frees whatever `load` got as far as making.
+    """
+
+    def __init__(self, mapped: bool, replay: bool) -> None:
+        self._mapped, self._replay = mapped, replay
+        self._graphs: dict[int, CudaGraph] = {}
+        self._tensors: dict[Preprocess, Any] = {}
+        self._buffers: dict[str, SharedBuffer] = {}
+        self._outputs: list[slice] = []
+        self._contexts: list[Any] = []
+        self._handles: list[object] = []  # in order of creation; each needs those before it
+
+    def load(self, networks: Sequence[Network], plans: Sequence[bytes], cubin: bytes) -> None:
+        """Allocate the buffers, and bind an engine for each network to them."""
+        self._stream = cuda.Stream(_NON_BLOCKING)
+        self._kernel = Kernel(self._keep(cuda.module_from_buffer(cubin)))
+        widths = [len(network.model.outputs) * _FLOAT_BYTES for network in networks]
+        slot = -(-max(widths) // _ALIGNMENT) * _ALIGNMENT
+        self._outputs = [slice(n * slot, n * slot + width) for n, width in enumerate(widths)]
+        self._buffers["logits"] = SharedBuffer(slot * len(networks), self._mapped)
+        self._buffers["crop"] = SharedBuffer(_FIRST_CAPACITY, self._mapped)
+        runtime = self._keep(trt.Runtime(LOGGER))
+        for network, plan, output in zip(networks, plans, self._outputs, strict=True):
+            preprocess = network.model.preprocess
+            if preprocess not in self._tensors:
+                self._tensors[preprocess] = cuda.mem_alloc(3 * preprocess.side**2 * _FLOAT_BYTES)
+            addresses = {
+                INPUT: int(self._tensors[preprocess]),
+                OUTPUT: self._buffers["logits"].address + output.start,
+            }
+            self._bind(network, self._keep(runtime.deserialize_cuda_engine(plan)), addresses)
+
+    def run(self, crop: Pixels) -> list[NDArray[np.float32]]:
+        """Return each network's logits for a crop."""
+        size = _bucket(HEADER_BYTES + crop.size)
+        if size > self._buffers["crop"].host.size:
+            self._grow(size)
+        stage(crop, self._buffers["crop"].host)
+
+        # A graph's upload has a fixed length. With mapped memory there is none, so one serves all.
+        key = 0 if self._mapped else size
+        if key in self._graphs:
+            self._graphs[key].launch()
+            self._stream.synchronize()
+        else:
+            # TensorRT finishes its set-up in a first plain run, which cannot be captured.
+            self._enqueue(size)
+            self._stream.synchronize()
+            if self._replay:
+                self._graphs[key] = CudaGraph(self._stream, lambda: self._enqueue(size))
+        logits = self._buffers["logits"].host.copy()
+        return [logits[output].view(np.float32)[None] for output in self._outputs]
+
+    def close(self) -> None:
+        """Free everything, users before what they use."""
+        self._free_graphs()
+        self._contexts.clear()
+        while self._buffers:
+            self._buffers.popitem()[1].free()
+        while self._tensors:
+            self._tensors.popitem()[1].free()
+        vars(self).pop("_kernel", None)
+        while self._handles:
+            self._handles.pop()
+        vars(self).pop("_stream", None)
+
+    def _keep(self, handle: Any) -> Any:
+        self._handles.append(handle)
+        return handle
+
+    def _bind(self, network: Network, engine: Any, addresses: dict[str, int]) -> None:
+        if engine is None or (context := engine.create_execution_context()) is None:
+            raise BackendError(f"TensorRT cannot load the engine for {network.path.name}")
+        self._contexts.append(context)
+        signature = {}
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+            dtype = engine.get_tensor_dtype(name)
+            signature[name] = (
+                "float32" if dtype == trt.DataType.FLOAT else dtype.name,
+                tuple(engine.get_tensor_shape(name)),
+            )
+        check_signature(network, signature)
+        for name, address in addresses.items():
+            if not context.set_tensor_address(name, address):
+                raise BackendError(f"TensorRT refused the buffer for {network.path.name}'s {name}")
+
+    def _enqueue(self, size: int) -> None:
+        crop = self._buffers["crop"]
+        crop.upload(size, self._stream)
+        for preprocess, tensor in self._tensors.items():
+            self._kernel.launch(crop.address, int(tensor), preprocess, self._stream)
+        for context in self._contexts:
+            if not context.execute_async_v3(self._stream.handle):
+                raise BackendError("TensorRT could not enqueue an engine")
+        self._buffers["logits"].download(self._stream)
+
+    def _grow(self, size: int) -> None:
+        larger = SharedBuffer(size, self._mapped)
+        self._free_graphs()  # they hold the old addresses
+        self._buffers["crop"].free()
+        self._buffers["crop"] = larger
+
+    def _free_graphs(self) -> None:
+        while self._graphs:
+            self._graphs.popitem()[1].free()
+
+
+def _bucket(size: int) -> int:
+    """Round up by at most a quarter, so that crops of similar size share a graph."""
+    step = 1 << max(size.bit_length() - 3, 0)
+    return -(-size // step) * step
