@@ -1,0 +1,1 @@
+"""Activation ranges, reduced-precision graphs, operating points and parity."""

@@ -1,0 +1,1 @@
+"""Labelled sets and the statistics computed on them."""
