@@ -13,6 +13,7 @@ def to_fp16(graph: onnx.ModelProto) -> onnx.ModelProto:
     converted = float16.convert_float_to_float16(
         graph, keep_io_types=True, op_block_list=_KEPT_IN_FP32
     )
+    converted.graph.ClearField("value_info")  # it leaves some with their old type
     model = ir.serde.deserialize_model(converted)
     model.graph.sort()  # the converter appends its casts at the end
     return ir.to_proto(model)

@@ -23,9 +23,9 @@ _Count = Annotated[int, msgspec.Meta(ge=2)]
 
 
 class Sharp(Labels, kw_only=True):
-    """Photographs taken to be gradable, except those positive in a column of `without`."""
+    """Photographs taken to be gradable, except those positive in a column of `hazy`."""
 
-    without: tuple[str, ...]
+    hazy: tuple[str, ...]
 
 
 class QualityRecipe(Section, kw_only=True):
@@ -51,7 +51,7 @@ def train_quality(recipe: QualityRecipe, out: Path) -> float:
     side = recipe.preprocess.side
     validation = _graded(recipe.validation, side)
     examples = QualityExamples(
-        _graded(recipe.graded, side), _sharp(recipe.sharp, side), recipe.preprocess
+        _graded(recipe.graded, side), *_sharp_and_hazy(recipe.sharp, side), recipe.preprocess
     )
 
     torch.manual_seed(recipe.seed)
@@ -66,7 +66,8 @@ def train_quality(recipe: QualityRecipe, out: Path) -> float:
             torch.from_numpy(array).to(device) for array in examples.batch(recipe.batch, rng)
         )
         logits = network(inputs.contiguous(memory_format=torch.channels_last))
-        loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, targets)
+        known = ~targets.isnan()
+        loss = torch.nn.functional.binary_cross_entropy_with_logits(logits[known], targets[known])
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -95,13 +96,17 @@ def _graded(section: Labels, side: int) -> list[tuple[Pixels, float]]:
     return graded
 
 
-def _sharp(section: Sharp, side: int) -> list[Pixels]:
+def _sharp_and_hazy(section: Sharp, side: int) -> tuple[list[Pixels], list[Pixels]]:
     labelled = LabelledSet.read(section.labels, section.split)
-    columns = [labelled.column(name) for name in section.without]
-    files = [file for row, file in enumerate(labelled.files) if all(c[row] != 1 for c in columns)]
-    if sharp := [crop for crop in _crops(files, side) if crop is not None]:
-        return sharp
-    raise RecipeError(f"{section.labels}: no photograph with a fundus is left in the split")
+    columns = [labelled.column(name) for name in section.hazy]
+    sharp: list[Pixels] = []
+    hazy: list[Pixels] = []
+    for row, crop in enumerate(_crops(labelled.files, side)):
+        if crop is not None:
+            (hazy if any(column[row] == 1 for column in columns) else sharp).append(crop)
+    if not sharp:
+        raise RecipeError(f"{section.labels}: the split has no sharp photograph of a fundus")
+    return sharp, hazy
 
 
 def _crops(files: list[Path], side: int) -> list[Pixels | None]:

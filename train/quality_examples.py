@@ -11,24 +11,33 @@ from eyedge.evaluation.artefacts import Rng, blur, spoil
 from eyedge.imaging import Pixels, Preprocess, crop_fundus
 from eyedge.train.impostors import Impostors
 
-_Kind = Literal["graded", "sharp", "spoiled", "impostor"]
-_MIX: dict[_Kind, float] = {"graded": 0.54, "sharp": 0.13, "spoiled": 0.17, "impostor": 0.16}
+_Kind = Literal["graded", "sharp", "spoiled", "hazy", "impostor"]
+_MIX: dict[_Kind, float] = {
+    "graded": 0.51,
+    "sharp": 0.13,
+    "spoiled": 0.17,
+    "hazy": 0.04,
+    "impostor": 0.15,
+}
 
 
 class QualityExamples:
     """Draws augmented batches whose targets are (gradable, retina).
 
     Graded photographs teach what readers reject. They are mostly too small to show fine defocus,
-    so sharp photographs, as they are and spoiled, teach that.
+    so sharp photographs, as they are and spoiled, teach that. Hazy ones teach that an eye behind
+    a cataract is still an eye; whether they are gradable is unknown, which is NaN.
     """
 
     def __init__(
         self,
         graded: Sequence[tuple[Pixels, float]],
         sharp: Sequence[Pixels],
+        hazy: Sequence[Pixels],
         preprocess: Preprocess,
     ) -> None:
-        self._graded, self._sharp, self._preprocess = graded, sharp, preprocess
+        self._graded, self._sharp, self._hazy = graded, sharp, hazy
+        self._preprocess = preprocess
         self._impostors = Impostors(preprocess.side * 3 // 2)
 
     def batch(self, size: int, rng: Rng) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -47,6 +56,8 @@ class QualityExamples:
         if kind == "graded":
             pixels, gradable = self._graded[int(rng.integers(len(self._graded)))]
             return _vary(pixels, rng), gradable
+        if kind == "hazy" and self._hazy:
+            return _vary(self._hazy[int(rng.integers(len(self._hazy)))], rng), np.nan
         pixels = _vary(self._sharp[int(rng.integers(len(self._sharp)))], rng)
         if kind == "spoiled":
             return spoil(pixels, rng), 0.0

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eyedge.calibration.operating_points import combined_rule, finding_thresholds, gate_thresholds
+from eyedge.errors import RecipeError
+
+
+def _study(seed, size=2000):
+    rng = np.random.default_rng(seed)
+    labels = {name: (rng.random(size) < 0.1).astype(float) for name in "abc"}
+    scores = {k: 1 / (1 + np.exp(2 - 2 * v - rng.normal(size=size))) for k, v in labels.items()}
+    return scores, labels
+
+
+@given(st.integers(0, 1000), st.floats(0.6, 0.97))
+def test_the_combined_rule_spends_its_false_alarms_and_no_more(seed, specificity):
+    scores, labels = _study(seed)
+    thresholds = finding_thresholds(scores, labels, specificity, {}, {})
+    healthy = sum(labels.values()) == 0
+    cleared = np.all([scores[name] < thresholds[name] for name in scores], axis=0)[healthy].mean()
+    assert specificity <= cleared < specificity + 0.005
+    assert combined_rule(scores, labels, thresholds).specificity == pytest.approx(cleared)
+
+
+def test_priority_divides_the_false_alarms_and_a_stated_threshold_stays():
+    scores, labels = _study(0)
+    thresholds = finding_thresholds(scores, labels, 0.8, {"a": 3}, {"c": 0.9})
+    a, b = (np.mean(scores[name][labels[name] == 0] >= thresholds[name]) for name in "ab")
+    assert a / b == pytest.approx(3, rel=0.05)
+    assert thresholds["c"] == 0.9
+
+
+def test_an_unknown_label_is_not_a_negative():
+    scores, labels = _study(0)
+    wanted = finding_thresholds(scores, labels, 0.8, {}, {})
+    scores = {name: np.append(column, [0.999] * 500) for name, column in scores.items()}
+    labels = {name: np.append(column, [np.nan] * 500) for name, column in labels.items()}
+    assert finding_thresholds(scores, labels, 0.8, {}, {}) == wanted
+
+
+def test_too_few_positives_is_an_error():
+    scores, labels = _study(0)
+    labels["b"][:] = 0
+    with pytest.raises(RecipeError, match="b has 0 positive"):
+        finding_thresholds(scores, labels, 0.8, {}, {})
+
+
+def test_the_gate_catches_the_stated_share_of_rejects():
+    scores, labels = _study(0)
+    threshold = gate_thresholds({"gradable": scores["a"], "retina": scores["b"]}, labels["a"], 0.85)
+    caught = np.mean(scores["a"][labels["a"] == 0] < threshold["gradable"])
+    assert caught == pytest.approx(0.85, abs=0.001)

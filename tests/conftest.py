@@ -1,0 +1,86 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+import eyedge
+from eyedge.cli import main
+from eyedge.imaging import SAMPLE
+from eyedge.pack import BUNDLED
+from eyedge.pack.folder import file_digest
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EYEDGE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def healthy():
+    """The sample photograph at 700 px."""
+    return np.asarray(Image.open(SAMPLE).resize((700, 700)))
+
+
+@pytest.fixture(scope="session")
+def diseased():
+    """The same eye with lesions painted on."""
+    return np.asarray(Image.open(BUNDLED / "golden-lesions.png"))
+
+
+@pytest.fixture(scope="session")
+def screener():
+    with eyedge.Screener() as opened:
+        yield opened
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(pixels, name, **options):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path, **options)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def edited_pack(tmp_path):
+    """Copy the bundled pack, call `edit(manifest, folder)`, and make the hashes right again."""
+
+    def edited_pack(edit=lambda manifest, folder: None):
+        folder = shutil.copytree(BUNDLED, tmp_path / "pack")
+        manifest = json.loads((folder / "manifest.json").read_text())
+        edit(manifest, folder)
+        for name in manifest["files"].keys() & {path.name for path in folder.iterdir()}:
+            manifest["files"][name] = file_digest(folder / name)
+        (folder / "manifest.json").write_text(json.dumps(manifest))
+        return folder
+
+    return edited_pack
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run `eyedge` in this process. Gives the exit status, stdout and stderr."""
+
+    def cli(*words):
+        try:
+            status = main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return cli

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+import torch
+from torchvision.transforms.v2 import functional
+
+from eyedge.imaging import Preprocess
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_it_is_what_torchvision_gives_a_network_in_training(healthy, method):
+    crop = healthy[50:-51]
+    square = functional.pad(torch.tensor(crop).permute(2, 0, 1), [0, 50, 0, 51])
+    mode = functional.InterpolationMode(method)
+    wanted = functional.normalize(functional.resize(square, [448, 448], mode) / 255, MEAN, STD)
+
+    got = Preprocess(448, method, MEAN, STD)(crop)
+
+    assert got.dtype == np.float32
+    np.testing.assert_allclose(got, wanted[None], atol=2.01 / 255 / min(STD))

@@ -1,0 +1,97 @@
+import shutil
+import zipfile
+
+import pytest
+
+from eyedge.errors import PackError
+from eyedge.pack import BUNDLED, Pack
+
+
+def _set(path, value):
+    """An edit that sets the field at a dotted path, or with `...` deletes it."""
+
+    def edit(manifest, _):
+        *parents, last = [int(key) if key.isdigit() else key for key in path.split(".")]
+        for key in parents:
+            manifest = manifest[key]
+        if value is ...:
+            del manifest[last]
+        else:
+            manifest[last] = value
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "cause"),
+    [
+        ("format", 2, "upgrade eyedge"),
+        ("models.1.preprocess.mean", ..., "missing required field `mean`"),
+        ("models.1.preprocess.crop_pct", 0.875, "unknown field `crop_pct`"),
+        ("models.1.outputs.0.threshold", 1.0, "threshold"),  # could never be positive
+        ("models.1.outputs.0.confident", 0.0, "below `threshold`"),
+        ("models.1.outputs.0.confident", None, "set for findings"),
+        ("models.1.outputs.1.name", "dr", "'dr' appears 2 times"),
+        ("models.1.graphs.0.file", "../other.onnx", "graphs.0..file"),
+        ("models.1.graphs.0.file", "other.onnx", "no hash"),
+        ("models.1.graphs.0", ..., "needs an fp32 graph"),
+        ("models.1.graphs.0.tolerance", 50, "constant output would pass"),
+        ("models.0", ..., "one quality model"),
+        ("models.1", ..., "at least one detector"),
+        ("golden", [], "golden"),
+        ("golden.0.logits.detector", [0.0], "needs 8 detector logits"),
+    ],
+)
+def test_an_invalid_manifest_is_refused(edited_pack, path, value, cause):
+    with pytest.raises(PackError, match=cause):
+        Pack(edited_pack(_set(path, value)))
+
+
+def test_one_changed_byte_is_noticed(edited_pack):
+    folder = edited_pack()
+    with (folder / "detector.weights").open("r+b") as weights:
+        weights.seek(1_000_000)
+        byte = weights.read(1)[0]
+        weights.seek(1_000_000)
+        weights.write(bytes([byte ^ 1]))
+    with pytest.raises(PackError, match=r"detector\.weights is damaged"):
+        Pack(folder)
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "quality.fp32.onnx"])
+def test_a_missing_file_is_named(edited_pack, name):
+    folder = edited_pack()
+    (folder / name).unlink()
+    with pytest.raises(PackError, match=f"{name}: No such file"):
+        Pack(folder)
+
+
+@pytest.mark.parametrize("root", ["", "default/", "../outside/"])
+def test_a_zip_opens_like_its_folder_and_leaves_nothing_behind(tmp_path, root):
+    with zipfile.ZipFile(tmp_path / "pack.zip", "w") as archive:
+        for file in BUNDLED.iterdir():
+            archive.writestr(root + file.name, file.read_bytes())
+    pack = Pack(tmp_path / "pack.zip")
+    assert pack.manifest == Pack().manifest
+    unpacked = pack.folder
+    del pack
+    assert not unpacked.exists()
+    assert not (unpacked.parent / "outside").exists()
+
+
+def test_a_file_that_is_no_zip_is_refused(tmp_path):
+    shutil.copy(BUNDLED / "detector.fp32.onnx", tmp_path)
+    with pytest.raises(PackError, match="neither a pack folder nor a readable zip"):
+        Pack(tmp_path / "detector.fp32.onnx")
+
+
+@pytest.mark.parametrize("target", ["cpu", "tensorrt"])
+def test_a_model_without_int8_runs_at_the_next_wider_precision(target):
+    files = [network.path.name for network in Pack().networks(target, "int8")]
+    assert files == ["quality.fp16.onnx", f"detector.int8-{target}.onnx"]
+
+
+def test_a_precision_that_no_detector_has_is_refused(edited_pack):
+    pack = Pack(edited_pack(_set("models.1.graphs.1", ...)))
+    with pytest.raises(PackError, match="no fp16 detector"):
+        pack.networks("cpu", "fp16")

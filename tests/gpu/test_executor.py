@@ -1,0 +1,69 @@
+"""What only a simulated GPU can show: the calls made, and what is left after a fault."""
+
+import gc
+import threading
+
+import pytest
+
+from eyedge import Screener
+from eyedge.errors import BackendError
+
+
+def _assert_released(gpu):
+    assert (gpu.allocations, gpu.graphs, gpu.owner, gpu.retained) == ({}, {}, None, 0)
+    assert "eyedge-cuda" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_frame_is_one_call_one_upload_and_one_download(simulated, healthy, request):
+    copies = {"upload": 1, "download": 1} if "discrete" in request.node.name else {}
+    with Screener(backend="tensorrt") as screener:
+        screener.screen(healthy)
+        simulated.counts.clear()
+        allocations = set(simulated.allocations)
+        screener.screen(healthy[4:-3])
+        assert simulated.counts == {"calls": 1, "kernel": 2, "engine": 2, **copies}
+        assert set(simulated.allocations) == allocations
+    _assert_released(simulated)
+
+
+def test_a_screener_that_is_dropped_releases_the_gpu(simulated, healthy):
+    assert Screener(backend="tensorrt").screen(healthy).decision == "no_referral"
+    gc.collect()
+    _assert_released(simulated)
+
+
+def test_running_out_of_memory_while_loading_releases_the_gpu(simulated):
+    def refuse(size):
+        raise simulated.Error("out of memory")
+
+    simulated.mem_alloc = refuse
+    with pytest.raises(BackendError, match="out of memory"):
+        Screener(backend="tensorrt")
+    _assert_released(simulated)
+
+
+def test_a_fault_is_an_error_and_never_the_previous_eyes_result(simulated, healthy, diseased):
+    def fail(address, size):
+        raise simulated.Error("unspecified launch failure")
+
+    with Screener(backend="tensorrt") as screener:
+        assert screener.screen(healthy).decision == "no_referral"
+        simulated.memory = fail
+        result = screener.screen(diseased)
+    assert (result.decision, result.findings) == ("error", {})
+    assert "launch failure" in result.error
+    _assert_released(simulated)
+
+
+def test_a_wrong_engine_is_refused_and_auto_moves_to_the_cpu(simulated, edited_pack, caplog):
+    def miscompile(manifest, folder):
+        graph = next(g for g in manifest["models"][1]["graphs"] if g["targets"] == ["tensorrt"])
+        graph["tolerance"] = 1e-6
+
+    pack = edited_pack(miscompile)
+    with pytest.raises(BackendError, match="tensorrt failed the golden check"):
+        Screener(pack, "tensorrt")
+    with Screener(pack) as screener:
+        assert screener.backend != "tensorrt"
+    assert "golden check" in caplog.text
+    _assert_released(simulated)

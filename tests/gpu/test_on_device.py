@@ -1,0 +1,97 @@
+"""What `make test-gpu` runs on real hardware. Without a GPU the same tests run simulated."""
+
+import importlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from eyedge import Screener
+from eyedge.imaging import Preprocess, crop_fundus
+from eyedge.pack import PRECISIONS, Pack
+from eyedge.runtime.tensorrt import kernel
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def _module(name):
+    return importlib.import_module(f"eyedge.runtime.tensorrt.{name}")
+
+
+@pytest.fixture
+def run_kernel(gpu):
+    device = gpu.Device(0)
+    context = device.retain_primary_context()
+    context.push()
+    mapped = bool(device.get_attribute(gpu.device_attribute.INTEGRATED))
+
+    def run_kernel(crop, preprocess):
+        cubin = kernel.compile_kernel("sm_{}{}".format(*device.compute_capability()))
+        module, stream = gpu.module_from_buffer(cubin), gpu.Stream()
+        source = _module("memory").SharedBuffer(kernel.HEADER_BYTES + crop.size, mapped)
+        result = _module("memory").SharedBuffer(12 * preprocess.side**2, mapped)
+        kernel.stage(crop, source.host)
+        source.upload(source.host.size, stream)
+        kernel.Kernel(module).launch(source.address, result.address, preprocess, stream)
+        result.download(stream)
+        stream.synchronize()
+        tensor = result.host.view(np.float32).reshape(1, 3, preprocess.side, -1).copy()
+        source.free()
+        result.free()
+        return tensor
+
+    yield run_kernel
+    context.pop()
+    context.detach()
+
+
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_the_kernel_matches_the_preprocessing_definition(run_kernel, method):
+    rng = np.random.default_rng(0)
+    cases = [(448, 448, 448), (712, 853, 448), (2848, 3401, 224), (130, 97, 299), (1, 50, 32)]
+    for height, width, side in [*cases, *rng.integers(32, 600, (10, 3)).tolist()]:
+        noise = rng.integers(256, size=(height, width + 5, 3), dtype=np.uint8)[::-1, 2:-3]
+        preprocess = Preprocess(side, method, MEAN, STD)
+        levels = np.abs(run_kernel(noise, preprocess) - preprocess(noise))[0].T * 255 * STD
+        # Pillow's weights are fixed-point, so a sum near a half may round the other way.
+        assert levels.max() < 2.01
+        assert levels.mean() < 0.03
+
+
+def test_graph_replay_equals_plain_launches(gpu, healthy, diseased):
+    large = np.asarray(Image.fromarray(diseased).resize((2000, 1700)))  # outgrows the buffer
+    crops = [healthy, diseased, healthy[:, ::-1], diseased[3:], large, healthy, large[5:], diseased]
+    outputs = {}
+    for replay in (True, False):
+        networks = Pack().networks("tensorrt", "fp16")
+        with closing(_module("runner").TensorRtRunner(networks, replay)) as runner:
+            logits = [runner.run(crop) for crop in crops]
+        outputs[replay] = np.array([np.concatenate([*row.values()]) for row in logits])
+    np.testing.assert_allclose(outputs[True], outputs[False], atol=1e-3)
+    assert np.abs(outputs[True][0] - outputs[True][1]).max() > 5
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_engines_agree_with_the_cpu_reference(gpu, healthy, diseased, precision):
+    eye = crop_fundus(healthy)
+    faint = np.asarray(Image.fromarray(eye).resize((512, 512)))[35:-36] // 4 * 3 + diseased // 4
+    eyes = [healthy, diseased[:, ::-1], faint]
+    with Screener(backend="onnxruntime", precision="fp32") as reference:
+        wanted = list(reference.screen_many(eyes))
+    with Screener(backend="tensorrt", precision=precision) as screener:
+        got = list(screener.screen_many(eyes))
+    margin = {"fp32": 0.002, "fp16": 0.02, "int8": 0.1}[precision]
+    for ours, theirs in zip(got, wanted, strict=True):
+        assert (ours.backend, ours.decision) == ("tensorrt", theirs.decision)
+        assert ours.quality.score == pytest.approx(theirs.quality.score, abs=0.05)
+        for name, finding in theirs.findings.items():
+            assert ours.findings[name].probability == pytest.approx(finding.probability, abs=margin)
+
+
+def test_auto_takes_the_gpu_and_any_thread_may_call(gpu, healthy, diseased):
+    with Screener() as screener, ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(screener.screen, [healthy, diseased] * 3))
+    assert (screener.backend, screener.precision) == ("tensorrt", "int8")
+    assert [result.decision for result in results] == ["no_referral", "refer"] * 3
