@@ -49,7 +49,8 @@ def test_it_screens_with_no_torch_and_no_telemetry(installed, tmp_path, backend)
     done = _run(installed, tmp_path, "screen", SAMPLE, "--format", "jsonl", "--backend", backend)
     assert (done.returncode, done.stderr) == (0, "")
     assert json.loads(done.stdout)["precision"] == "int8"
-    assert not list(tmp_path.iterdir())  # telemetry would have left its device id here
+    # Telemetry would have left a device id somewhere in the home folder.
+    assert {file.parent.name for file in tmp_path.rglob("*") if file.is_file()} <= {"eyedge"}
 
 
 @pytest.mark.parametrize("extra", ["export", "train"])

@@ -27,12 +27,15 @@ class Preprocess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def __call__(self, crop: Pixels) -> NDArray[np.float32]:
         """Return the input tensor, shaped (1, 3, side, side)."""
-        return self.from_square(pad_square(crop))
+        return self.normalise(self.resize(pad_square(crop)))
 
-    def from_square(self, square: Image.Image) -> NDArray[np.float32]:
-        """The same, from a crop that `pad_square` has padded."""
+    def resize(self, square: Pixels) -> Pixels:
+        """Bring a padded crop to this network's size."""
         resampling = Image.Resampling[self.filter.upper()]
-        pixels = np.asarray(square.resize((self.side, self.side), resampling))
+        return np.asarray(Image.fromarray(square).resize((self.side, self.side), resampling))
+
+    def normalise(self, pixels: Pixels) -> NDArray[np.float32]:
+        """Turn resized pixels into the input tensor."""
         tensor = np.ascontiguousarray(pixels.transpose(2, 0, 1), dtype=np.float32)
         gain, offset = self.affine()
         tensor *= gain[:, None, None]
@@ -45,11 +48,11 @@ class Preprocess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)
 
 
-def pad_square(crop: Pixels) -> Image.Image:
+def pad_square(crop: Pixels) -> Pixels:
     """Centre a crop on a black square. An odd pixel of padding goes below or to the right."""
     height, width = crop.shape[:2]
     side = max(height, width)
     top, left = (side - height) // 2, (side - width) // 2
     square = np.zeros((side, side, 3), np.uint8)
     square[top : top + height, left : left + width] = crop
-    return Image.fromarray(square)
+    return square

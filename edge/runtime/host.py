@@ -29,5 +29,5 @@ def find_nvcc() -> str | None:
 
 
 def cache_folder() -> Path:
-    """Where built engines are kept. Everything in it can be rebuilt."""
+    """Where built engines and compiled models are kept. Everything in it can be rebuilt."""
     return Path(os.environ.get("EYEDGE_CACHE") or platformdirs.user_cache_dir("eyedge"))

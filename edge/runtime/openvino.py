@@ -1,17 +1,22 @@
 """OpenVINO on an x86 CPU."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import openvino
 
+from eyedge.imaging import Pixels, Preprocess
+from eyedge.imaging.fast_resize import fast_resize
 from eyedge.pack import Network
 from eyedge.pack.manifest import INPUT, OUTPUT
+from eyedge.runtime import cache
 from eyedge.runtime.base import check_signature
 from eyedge.runtime.cpu import CpuRunner, Infer
 
 # Left to itself OpenVINO computes float layers in BF16 where it can, which moves probabilities.
 _SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+_CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVinoRunner(CpuRunner):
@@ -21,8 +26,25 @@ class OpenVinoRunner(CpuRunner):
         self._core = openvino.Core()
         super().__init__(networks)
 
+    def _resize(self, preprocess: Preprocess, square: Pixels) -> Pixels:
+        return fast_resize(preprocess, square)
+
+    def _compiled(self, network: Network) -> Any:
+        """Compiling takes longer than the rest of start-up, so the result is cached."""
+
+        def compile_graph() -> Any:
+            return self._core.compile_model(network.path, "CPU", _SETTINGS)
+
+        cpu = [self._core.get_property("CPU", name) for name in _CPU_IDENTITY]
+        entry = cache.entry("openvino", network.digest, openvino.__version__, cpu, _SETTINGS)
+        try:
+            blob = cache.read_or_build(entry, lambda: compile_graph().export_model().getvalue())
+        except OSError:  # a full or read-only disk costs only time
+            return compile_graph()
+        return self._core.import_model(blob, "CPU", _SETTINGS)
+
     def _load(self, network: Network) -> Infer:
-        compiled = self._core.compile_model(network.path, "CPU", _SETTINGS)
+        compiled = self._compiled(network)
         signature = {}
         for port in (*compiled.inputs, *compiled.outputs):
             # A port also takes the names of the tensors that OpenVINO merged into it.

@@ -98,3 +98,13 @@ def _then(operator):
 def test_a_wrong_network_never_serves(edited_pack, backend, edit, cause):
     with pytest.raises(BackendError, match=cause):
         Screener(edited_pack(edit), backend)
+
+
+@pytest.mark.skipif(not X86, reason="OpenVINO is for x86")
+@pytest.mark.parametrize("folder", ["cache", "a-file/cache"], ids=["usable", "unwritable"])
+def test_openvino_answers_the_same_whatever_its_cache(monkeypatch, tmp_path, healthy, folder):
+    (tmp_path / "a-file").touch()
+    monkeypatch.setenv("EYEDGE_CACHE", str(tmp_path / folder))
+    cold, warm = (Screener(backend="openvino").screen(healthy) for _ in range(2))
+    assert (cold.decision, cold) == ("no_referral", warm)
+    assert len(list(tmp_path.rglob("*.openvino"))) == (2 if folder == "cache" else 0)
