@@ -9,6 +9,7 @@ Pixels = NDArray[np.uint8]
 
 THUMBNAIL_SIDE = 128
 LIT_MARGIN = 10  # grey levels above the surround
+GLOW = 0.15  # of the field's median brightness
 BLACK = 4  # a surround no brighter than this is the same as black padding
 BRIGHTEST_SURROUND = 48  # with brighter corners than this, the picture fills its frame
 SMALLEST_FIELD = 12  # thumbnail pixels across
@@ -25,6 +26,9 @@ def crop_fundus(frame: Pixels) -> Pixels | None:
     thumbnail = _brightness(frame[::step, ::step])
     surround = int(np.sort(thumbnail[[0, 0, -1, -1], [0, -1, 0, -1]])[1])
     level = LIT_MARGIN + (surround if BLACK < surround <= BRIGHTEST_SURROUND else 0)
+    # A bright field scatters a glow onto its surround, which must not widen the crop.
+    if (bright := thumbnail[thumbnail > level]).size:
+        level = max(level, int(GLOW * np.median(bright)))
 
     # Opening removes burnt-in text and specks, and the bridges that would join them to the field.
     lit = cv2.morphologyEx((thumbnail > level).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))

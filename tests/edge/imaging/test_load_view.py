@@ -58,6 +58,12 @@ def test_a_grey_surround_is_not_taken_for_the_fundus(healthy):
     assert crop_fundus(frame).shape[:2] == pytest.approx((695, 695), abs=12)
 
 
+def test_the_glow_around_a_bright_field_does_not_widen_the_crop(healthy):
+    frame = np.pad(healthy, ((100, 100), (300, 300), (0, 0)))
+    glow = cv2.circle(np.zeros_like(frame), (690, 450), 420, (16, 9, 4), -1)
+    assert crop_fundus(np.maximum(frame, glow)).shape[:2] == pytest.approx((692, 692), abs=4)
+
+
 def test_what_lies_under_transparency_is_ignored(healthy, save):
     lit = healthy.max(axis=2, keepdims=True) > 10
     rgba = np.dstack([np.where(lit, healthy, 255), lit * 255]).astype(np.uint8)
