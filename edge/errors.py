@@ -1,5 +1,8 @@
 """Faults that a user can put right. Each message names the thing at fault and the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class EyedgeError(Exception):
     """Base of every error that eyedge raises on purpose."""
@@ -27,3 +30,12 @@ class RecipeError(EyedgeError):
 
 class ParityError(EyedgeError):
     """An exported graph disagrees with the network it was made from."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Put the file or model at fault in front of the message of any RecipeError."""
+    try:
+        yield
+    except RecipeError as error:
+        raise RecipeError(f"{subject}: {error}") from error

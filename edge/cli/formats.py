@@ -86,11 +86,11 @@ class Table(Format):
             f"Screened for: {', '.join(manifest.findings)}.",
             f"Not screened for: {', '.join(manifest.not_screened)}.",
         ):
-            print(_printable(line), file=self._out)
+            print(printable(line), file=self._out)
 
     def _row(self, file: str, decision: str, score: str, detail: str) -> None:
         line = f"{file:{self._width}}  {decision:11}  {score:7}  {detail}"
-        print(_printable(line), file=self._out)
+        print(printable(line), file=self._out)
 
 
 FORMATS: dict[str, type[Format]] = {"table": Table, "jsonl": JsonLines, "csv": Csv}
@@ -109,12 +109,12 @@ def _detail(result: Result) -> str:
     return "; ".join(filter(None, parts)) or "every finding is under its threshold"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Escape control characters, which would otherwise act on a terminal or end a row."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _inert(text: str) -> str:
     """Stop a spreadsheet from reading text as a formula."""
-    text = _printable(text)
+    text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -10,10 +10,9 @@ from pathlib import Path
 from tqdm import tqdm
 
 from eyedge.cli.formats import FORMATS
+from eyedge.cli.options import add_runner_options
 from eyedge.errors import EyedgeError
 from eyedge.imaging import find_images
-from eyedge.pack import PRECISIONS
-from eyedge.runtime import BACKENDS
 from eyedge.screening import Screener
 
 _BAR_FROM_FILES = 10
@@ -21,14 +20,7 @@ _BAR_FROM_FILES = 10
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a photograph, or a folder")
-    parser.add_argument("--pack", help="a pack folder or its zip (default: the bundled pack)")
-    parser.add_argument(
-        "--backend",
-        choices=["auto", *BACKENDS],
-        default="auto",
-        help="default: the fastest that passes the golden check",
-    )
-    parser.add_argument("--precision", choices=PRECISIONS, help="default: the pack's narrowest")
+    add_runner_options(parser)
     parser.add_argument("--format", choices=FORMATS, default="table", help="default: table")
 
 

@@ -72,13 +72,9 @@ class Pack:
         """Each model at `precision`, or at the next wider one if it does not ship in that."""
         if precision not in (offered := self.precisions(target)):
             raise PackError(f"{self.source}: has no {precision} detector, only {offered}")
-        allowed = PRECISIONS[: PRECISIONS.index(precision) + 1]
         networks = []
         for model in self.manifest.models:
-            graph = max(
-                (g for g in model.graphs if target in g.targets and g.precision in allowed),
-                key=lambda graph: allowed.index(graph.precision),
-            )
+            graph = model.graph(target, precision)
             hashes = self.manifest.files[graph.file] + self.manifest.files[model.weights]
             digest = hashlib.sha256(hashes.encode()).hexdigest()
             path = self.folder / graph.file
@@ -93,6 +89,11 @@ def file_digest(path: Path) -> str:
         while chunk := file.read(2**20):
             digest.update(chunk)
     return digest.hexdigest()
+
+
+def encode(record: msgspec.Struct) -> bytes:
+    """A manifest or a report as indented JSON."""
+    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
 
 
 class _Header(msgspec.Struct):

@@ -1,8 +1,9 @@
 """The schema of `manifest.json`. Every field is required; docs/pack-format.md explains each."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
-from typing import Annotated, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -36,12 +37,13 @@ class _Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Parity(_Record, frozen=True):
-    """How far a graph's probabilities were from its source network's."""
+    """How far a graph was from its source network. Each figure is its worst output's."""
 
     images: _Count
     largest_change: _Share
     mean_change: _Share
     decisions_unchanged: _Share
+    auc_loss: float | None
 
 
 class Graph(_Record, frozen=True):
@@ -51,6 +53,7 @@ class Graph(_Record, frozen=True):
     targets: Annotated[tuple[Target, ...], Meta(min_length=1)]
     file: _FileName
     tolerance: Annotated[float, Meta(gt=0)]
+    wider_layers: tuple[Text, ...]
     parity: Parity
 
 
@@ -60,10 +63,29 @@ class Output(_Record, frozen=True):
     name: Name
     threshold: Threshold
     confident: _Share | None
+    slope: Annotated[float, Meta(gt=0)]
+    intercept: float
 
     def __post_init__(self) -> None:
         if self.confident is not None and self.confident < self.threshold:
             raise ValueError(f"{self.name}: `confident` is below `threshold`")
+
+    @property
+    def cut(self) -> float:
+        """The logit at which the probability reaches the threshold."""
+        return (math.log(self.threshold / (1 - self.threshold)) - self.intercept) / self.slope
+
+    def probability(self, logits: ArrayLike) -> NDArray[np.float64]:
+        """The probability of each logit."""
+        return sigmoid(self.slope * np.asarray(logits, np.float64) + self.intercept)
+
+
+class Rules(NamedTuple):
+    """What a decision depends on: each model's outputs by its name, and which is the gate."""
+
+    outputs: Mapping[str, Sequence[Output]]
+    gate: str
+    min_fundus_px: int
 
 
 class Model(_Record, frozen=True):
@@ -72,12 +94,13 @@ class Model(_Record, frozen=True):
     name: Name
     role: Role
     preprocess: Preprocess
-    activation: Literal["sigmoid"]
     outputs: Annotated[tuple[Output, ...], Meta(min_length=1)]
     licence: Text
     origin: Text
+    layers: Annotated[int, Meta(ge=0)]
     weights: _FileName
     graphs: tuple[Graph, ...]
+    left_out: dict[_FileName, Text]
 
     def __post_init__(self) -> None:
         served = [f"{g.precision} for {target}" for g in self.graphs for target in g.targets]
@@ -86,6 +109,14 @@ class Model(_Record, frozen=True):
             raise ValueError(f"{self.name} needs an fp32 graph for every target")
         if any((output.confident is None) != (self.role == "quality") for output in self.outputs):
             raise ValueError(f"{self.name}: `confident` is set for findings, and only for them")
+
+    def graph(self, target: Target, precision: Precision) -> Graph:
+        """The graph at `precision`, or at the next wider one if it does not ship in that."""
+        allowed = PRECISIONS[: PRECISIONS.index(precision) + 1]
+        return max(
+            (g for g in self.graphs if target in g.targets and g.precision in allowed),
+            key=lambda graph: allowed.index(graph.precision),
+        )
 
 
 class Golden(_Record, frozen=True):
@@ -110,6 +141,7 @@ class Manifest(_Record, frozen=True):
     format: Literal[1]
     name: Name
     version: Version
+    notes: str
     min_fundus_px: _Count
     not_screened: Annotated[tuple[Text, ...], Meta(min_length=1)]
     models: tuple[Model, ...]
@@ -147,6 +179,17 @@ class Manifest(_Record, frozen=True):
         """The name of every finding, in order."""
         return [output.name for model in self.detectors for output in model.outputs]
 
+    @property
+    def rules(self) -> Rules:
+        """The part of the manifest that decisions depend on."""
+        outputs = {model.name: model.outputs for model in self.models}
+        return Rules(outputs, self.gate.name, self.min_fundus_px)
+
+    @property
+    def side(self) -> int:
+        """How many pixels across a fundus are worth decoding."""
+        return max(self.min_fundus_px, *(model.preprocess.side for model in self.models))
+
     def _check_golden(self, model: Model) -> None:
         rows = [case.logits.get(model.name, ()) for case in self.golden]
         if any(len(row) != len(model.outputs) for row in rows):
@@ -154,6 +197,11 @@ class Manifest(_Record, frozen=True):
         spread = np.ptp(saturate(rows), axis=0).max()
         if any(2 * graph.tolerance >= spread for graph in model.graphs):
             raise ValueError(f"{model.name}: a constant output would pass the golden check")
+
+
+def sigmoid(logits: ArrayLike) -> NDArray[np.float64]:
+    """Probabilities in double precision, which keeps large logits apart."""
+    return np.asarray(np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64))))
 
 
 def saturate(logits: ArrayLike) -> NDArray[np.float64]:

@@ -1,9 +1,10 @@
 """The contract that every back end meets, and the checks that none may skip."""
 
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,20 @@ Logits = dict[str, NDArray[np.float32]]
 
 Signature = Mapping[str, tuple[str, tuple[int, ...]]]
 """The type and shape of each input and output, by tensor name."""
+
+_TYPE_NAMES = {
+    "int8": r"(?i)int8|\b[iu]8\b",
+    "fp16": r"(?i)half|\b(fp?|float)16",
+    "fp32": r"(?i)float|\bfp?32",
+}
+
+
+class Layer(NamedTuple):
+    """One step of a network as its back end runs it, after fusion."""
+
+    name: str
+    kind: str
+    precision: str
 
 
 class Runner(ABC):
@@ -60,11 +75,20 @@ class Runner(ABC):
                 self._close()
 
     @abstractmethod
+    def layers(self, network: Network) -> list[Layer]:
+        """Ask the back end what it made of one of `networks`."""
+
+    @abstractmethod
     def _run(self, crop: Pixels) -> list[NDArray[Any]]:
         """Return each network's output, in arrays that later calls leave alone."""
 
     @abstractmethod
     def _close(self) -> None: ...
+
+
+def precision_of(types: str) -> str:
+    """The narrowest precision among a runtime's names for some tensor types, or else the names."""
+    return next((name for name, found in _TYPE_NAMES.items() if re.search(found, types)), types)
 
 
 def check_signature(network: Network, found: Signature) -> None:

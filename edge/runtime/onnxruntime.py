@@ -1,18 +1,21 @@
 """ONNX Runtime on the CPU: the back end that runs anywhere, and the FP32 reference."""
 
+import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from eyedge.pack import Network
 from eyedge.pack.manifest import INPUT
-from eyedge.runtime.base import check_signature
+from eyedge.runtime.base import Layer, check_signature, precision_of
 from eyedge.runtime.cpu import CpuRunner, Infer
 
 
-def open_session(graph: Path | bytes, simulate: bool = False) -> Any:
-    """Load an ONNX file, or a serialised model, for the CPU.
+def open_session(graph: Path, simulate: bool = False, profile: Path | None = None) -> Any:
+    """Load an ONNX file for the CPU.
 
     `simulate` computes Q/DQ pairs in float. A TensorRT INT8 graph needs that here, because ONNX
     Runtime's integer kernels give wrong answers for it.
@@ -22,11 +25,29 @@ def open_session(graph: Path | bytes, simulate: bool = False) -> Any:
     # Sessions run in turn, and one that spins after its run takes cores from the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.disable_quant_qdq", str(int(simulate)))
+    if profile:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile)
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
 class OnnxRuntimeRunner(CpuRunner):
     name = "onnxruntime"
+
+    def layers(self, network: Network) -> list[Layer]:
+        side = network.model.preprocess.side
+        with tempfile.TemporaryDirectory(prefix="eyedge-") as scratch:
+            session = open_session(network.path, profile=Path(scratch, "profile"))
+            session.run(None, {INPUT: np.zeros((1, 3, side, side), np.float32)})
+            events = json.loads(Path(session.end_profiling()).read_bytes())
+        return [
+            Layer(
+                event["name"].removesuffix("_kernel_time"),
+                event["args"]["op_name"],
+                precision_of(" ".join(event["args"]["input_type_shape"][0])),
+            )
+            for event in events
+            if event["name"].endswith("_kernel_time")
+        ]
 
     def _load(self, network: Network) -> Infer:
         session = open_session(network.path)

@@ -1,6 +1,7 @@
 """OpenVINO on an x86 CPU."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,18 @@ from eyedge.imaging.fast_resize import fast_resize
 from eyedge.pack import Network
 from eyedge.pack.manifest import INPUT, OUTPUT
 from eyedge.runtime import cache
-from eyedge.runtime.base import check_signature
+from eyedge.runtime.base import Layer, check_signature, precision_of
 from eyedge.runtime.cpu import CpuRunner, Infer
 
 # Left to itself OpenVINO computes float layers in BF16 where it can, which moves probabilities.
 _SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+_LAYER_FACTS = ("layerType", "runtimePrecision")
 _CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+
+
+def compile_graph(graph: Path) -> Any:
+    """Compile an ONNX file for this CPU."""
+    return openvino.Core().compile_model(graph, "CPU", _SETTINGS)
 
 
 class OpenVinoRunner(CpuRunner):
@@ -26,21 +33,27 @@ class OpenVinoRunner(CpuRunner):
         self._core = openvino.Core()
         super().__init__(networks)
 
+    def layers(self, network: Network) -> list[Layer]:
+        layers = []
+        for step in self._compiled(network).get_runtime_model().get_ordered_ops():
+            kind, types = (step.get_rt_info()[key].astype(str) for key in _LAYER_FACTS)
+            if kind not in ("Const", "Input", "Output"):
+                layers.append(Layer(step.get_friendly_name(), kind, precision_of(types)))
+        return layers
+
     def _resize(self, preprocess: Preprocess, square: Pixels) -> Pixels:
         return fast_resize(preprocess, square)
 
     def _compiled(self, network: Network) -> Any:
         """Compiling takes longer than the rest of start-up, so the result is cached."""
-
-        def compile_graph() -> Any:
-            return self._core.compile_model(network.path, "CPU", _SETTINGS)
-
         cpu = [self._core.get_property("CPU", name) for name in _CPU_IDENTITY]
         entry = cache.entry("openvino", network.digest, openvino.__version__, cpu, _SETTINGS)
         try:
-            blob = cache.read_or_build(entry, lambda: compile_graph().export_model().getvalue())
+            blob = cache.read_or_build(
+                entry, lambda: compile_graph(network.path).export_model().getvalue()
+            )
         except OSError:  # a full or read-only disk costs only time
-            return compile_graph()
+            return compile_graph(network.path)
         return self._core.import_model(blob, "CPU", _SETTINGS)
 
     def _load(self, network: Network) -> Infer:

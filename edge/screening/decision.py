@@ -1,12 +1,9 @@
 """The safety rules: from the networks' logits to a decision."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from eyedge.pack import Manifest
+from eyedge.pack.manifest import Rules
 from eyedge.runtime import Logits
 from eyedge.screening.result import Decision, Finding, Quality, Reason
 
@@ -17,28 +14,29 @@ class Verdict(NamedTuple):
     findings: dict[str, Finding]
 
 
-def sigmoid(logits: NDArray[Any]) -> NDArray[np.float64]:
-    """Probabilities in double precision, which keeps large logits apart."""
-    return np.asarray(np.exp(-np.logaddexp(0, -logits.astype(np.float64))))
-
-
 def unseen(decision: Decision, reason: Reason) -> Verdict:
     """The verdict when there is no retina to judge."""
     return Verdict(decision, Quality(0.0, gradable=False, reasons=[reason]), {})
 
 
-def judge(manifest: Manifest, logits: Logits, diameter: int) -> Verdict:
+def judge(rules: Rules, logits: Logits, diameter: int) -> Verdict:
     """Decide on a fundus `diameter` pixels across.
 
     Each comparison asks whether the healthy answer is proven, so NaN never yields it.
     """
-    gradable, retina = manifest.gate.outputs
-    score, likeness = sigmoid(logits[manifest.gate.name]).tolist()
+    scored = {
+        model: [
+            (output, float(output.probability(logit)))
+            for output, logit in zip(outputs, logits[model], strict=True)
+        ]
+        for model, outputs in rules.outputs.items()
+    }
+    (gradable, score), (retina, likeness) = scored.pop(rules.gate)
     if not likeness >= retina.threshold:
         return unseen("retake", "not_a_retina")
 
     reasons: list[Reason] = []
-    if diameter < manifest.min_fundus_px:
+    if diameter < rules.min_fundus_px:
         reasons.append("too_small")
     if not score >= gradable.threshold:
         reasons.append("poor_quality")
@@ -49,10 +47,8 @@ def judge(manifest: Manifest, logits: Logits, diameter: int) -> Verdict:
             positive=not probability < output.threshold,
             confident=output.confident is not None and probability >= output.confident,
         )
-        for model in manifest.detectors
-        for output, probability in zip(
-            model.outputs, sigmoid(logits[model.name]).tolist(), strict=True
-        )
+        for pairs in scored.values()
+        for output, probability in pairs
     }
     return Verdict(_decide(not reasons, findings), Quality(score, not reasons, reasons), findings)
 

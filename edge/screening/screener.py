@@ -38,8 +38,7 @@ class Screener:
         self.pack = Pack(pack)
         self._runner, self.precision = open_runner(self.pack, backend, precision)
         self.backend = self._runner.name
-        manifest = self.pack.manifest
-        self._side = max(manifest.min_fundus_px, *(m.preprocess.side for m in manifest.models))
+        self._side, self._rules = self.pack.manifest.side, self.pack.manifest.rules
 
     def screen(self, source: Source) -> Result:
         """Screen a file or an RGB uint8 array. An input that fails gets an `error` result."""
@@ -78,7 +77,7 @@ class Screener:
             if (view := load()) is None:
                 verdict = unseen("retake", "no_fundus")
             else:
-                verdict = judge(manifest, self._runner.run(view.pixels), view.diameter)
+                verdict = judge(self._rules, self._runner.run(view.pixels), view.diameter)
         except (ImageError, BackendError) as failure:
             verdict, error = unseen("error", "error"), str(failure)
         return Result(

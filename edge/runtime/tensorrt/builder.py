@@ -11,7 +11,7 @@ from eyedge.runtime import cache
 from eyedge.runtime.tensorrt.library import LOGGER, trt
 
 WORKSPACE_BYTES = 2**30  # a 4 GB Jetson shares its memory with the CPU
-OPTIONS = ("strongly typed", "no TF32", WORKSPACE_BYTES)
+OPTIONS = ("strongly typed", "no TF32", "detailed layers", WORKSPACE_BYTES)
 
 
 class _Progress(trt.IProgressMonitor):  # type: ignore[misc]
@@ -44,6 +44,7 @@ def build_plan(graph: Path, timings: Path) -> bytes:
     config = builder.create_builder_config()
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
     config.clear_flag(trt.BuilderFlag.TF32)
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # for the engine inspector
     progress = _Progress()  # named, so that it outlives the build
     config.progress_monitor = progress
     timing_cache = config.create_timing_cache(cache.read(timings) or b"")

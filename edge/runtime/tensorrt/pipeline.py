@@ -1,5 +1,6 @@
 """One upload, the preprocessing kernels, every engine and one download, on one stream."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from eyedge.errors import BackendError
 from eyedge.imaging import Pixels, Preprocess
 from eyedge.pack import Network
 from eyedge.pack.manifest import INPUT, OUTPUT
-from eyedge.runtime.base import check_signature
+from eyedge.runtime.base import Layer, check_signature, precision_of
 from eyedge.runtime.tensorrt.graph import CudaGraph
 from eyedge.runtime.tensorrt.kernel import HEADER_BYTES, Kernel, stage
 from eyedge.runtime.tensorrt.library import LOGGER, trt
@@ -78,6 +79,18 @@ class Pipeline:
                 self._graphs[key] = CudaGraph(self._stream, lambda: self._enqueue(size))
         logits = self._buffers["logits"].host.copy()
         return [logits[output].view(np.float32)[None] for output in self._outputs]
+
+    def layers(self, index: int) -> list[Layer]:
+        """What the engine inspector says of one engine. A layer's precision is its inputs'."""
+        context = self._contexts[index]
+        inspector = context.engine.create_engine_inspector()
+        inspector.execution_context = context
+        described = json.loads(inspector.get_engine_information(trt.LayerInformationFormat.JSON))
+        layers = []
+        for layer in described["Layers"]:
+            types = [v for t in layer.get("Inputs", ()) for k, v in t.items() if "Datatype" in k]
+            layers.append(Layer(layer["Name"], layer["LayerType"], precision_of(" ".join(types))))
+        return layers
 
     def close(self) -> None:
         """Free everything, users before what they use."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from eyedge.errors import BackendUnavailableError
 from eyedge.imaging import Pixels
 from eyedge.pack import Network
-from eyedge.runtime.base import Runner
+from eyedge.runtime.base import Layer, Runner
 from eyedge.runtime.tensorrt.engines import engine_plan
 from eyedge.runtime.tensorrt.kernel import compile_kernel
 from eyedge.runtime.tensorrt.pipeline import Pipeline
@@ -49,6 +49,10 @@ class TensorRtRunner(Runner):
         except BaseException:
             self._stop()
             raise
+
+    def layers(self, network: Network) -> list[Layer]:
+        pipeline, index = self._pipeline, self.networks.index(network)
+        return list(self._owner.call(lambda: pipeline.layers(index)))
 
     def _run(self, crop: Pixels) -> list[NDArray[Any]]:
         pipeline = self._pipeline

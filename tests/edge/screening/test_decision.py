@@ -13,7 +13,8 @@ LOGIT = st.one_of(st.floats(-12, 12), st.just(-20.0), st.just(float("nan")))
 
 
 def _judge(gate, findings, diameter=512):
-    return judge(MANIFEST, {"quality": np.array(gate), "detector": np.array(findings)}, diameter)
+    logits = {"quality": np.array(gate), "detector": np.array(findings)}
+    return judge(MANIFEST.rules, logits, diameter)
 
 
 def _dr(probability):

@@ -1,0 +1,21 @@
+"""Options that several commands share."""
+
+import argparse
+
+from eyedge.pack import PRECISIONS
+from eyedge.runtime import BACKENDS
+
+PACK_HELP = "a pack folder or its zip (default: the bundled pack)"
+
+
+def add_runner_options(
+    parser: argparse.ArgumentParser,
+    backend: str = "the fastest that passes the golden check",
+    precision: str = "the pack's narrowest",
+) -> None:
+    """Add `--pack`, `--backend` and `--precision`, describing the defaults in these words."""
+    parser.add_argument("--pack", help=PACK_HELP)
+    parser.add_argument(
+        "--backend", choices=["auto", *BACKENDS], default="auto", help=f"default: {backend}"
+    )
+    parser.add_argument("--precision", choices=PRECISIONS, help=f"default: {precision}")
