@@ -22,7 +22,7 @@ def test_one_split_is_read_and_an_empty_label_is_unknown(tmp_path):
     ("text", "split", "cause"),
     [
         ("image,dr\na.jpg,1", None, "no 'file' column"),
-        ("file,dr\n", None, "lists no images"),
+        ("file,dr\n", None, "has no images"),
         ("file,split,dr\na.jpg,test,1", None, "its splits are"),  # would tune on the test split
         ("file,dr\na.jpg,1", "val", "its splits are"),
         ("file,dr\na.jpg,2", None, "a.jpg has dr = '2'"),
