@@ -16,7 +16,7 @@ test: $(INSTALLED)-dev
 	$(BIN)/pytest
 
 test-gpu: $(INSTALLED)-gpu,test
-	$(BIN)/pytest tests/gpu -m gpu --require-gpu
+	$(BIN)/pytest tests/gpu -m gpu --require-gpu $(ARGS)
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check .

@@ -1,74 +1,110 @@
-"""Choose thresholds on labelled validation images."""
+"""Choose thresholds and fit probabilities on labelled images."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from eyedge.calibration.margins import FEWEST_PER_CLASS
 from eyedge.errors import RecipeError
-from eyedge.pack.manifest import Validation
-
-Array = NDArray[np.float64]
+from eyedge.evaluation.statistics import Array
+from eyedge.pack.manifest import Validation, sigmoid
 
 GRADES = {"good": 1.0, "usable": 1.0, "reject": 0.0}
-FEWEST_PER_CLASS = 5
-_EDGE = 1e-6  # a threshold lies strictly between 0 and 1
+_EDGE = 1e-9  # a threshold lies strictly between 0 and 1
+
+
+class Targets(NamedTuple):
+    """The combined rule's specificity, and by finding its sensitivity and share of false alarms."""
+
+    specificity: float
+    sensitivity: Mapping[str, float]
+    priority: Mapping[str, float]
 
 
 def finding_thresholds(
     scores: Mapping[str, Array],
     labels: Mapping[str, Array],
-    specificity: float,
-    priority: Mapping[str, float],
+    targets: Targets,
     stated: Mapping[str, float],
 ) -> dict[str, float]:
     """The lowest thresholds at which "any finding refers" still clears that share of healthy eyes.
 
-    The findings' false-positive rates rise together, each in proportion to its `priority`
-    (default 1), so no threshold hangs on a handful of positives. A finding stops spending false
-    alarms at half the score of its faintest positive. Thresholds in `stated` are left alone.
+    Each finding first gets its target sensitivity. With the specificity that is left, their
+    false-positive rates rise together, each in proportion to its priority (default 1), so no
+    threshold hangs on a handful of positives. A finding stops spending false alarms at half the
+    score of its faintest positive. Thresholds in `stated` are left alone.
     """
     free = [name for name in scores if name not in stated]
+    if unfitted := sorted({*targets.sensitivity, *targets.priority} - set(free)):
+        raise RecipeError(f"there are targets for {unfitted}, but the findings to fit are {free}")
     for name in free:
-        _require_both_classes(name, labels[name])
-    healthy = healthy_eyes(labels)
+        require_both_classes(name, labels[name])
+    healthy = any_disease(labels) == 0
     if healthy.sum() < FEWEST_PER_CLASS:
         raise RecipeError(f"fewer than {FEWEST_PER_CLASS} images are labelled 0 for every finding")
 
-    def at(rate: float) -> dict[str, float]:
+    def at(rate: float, ambition: float = 1) -> dict[str, float]:
         thresholds = dict(stated)
         for name in free:
             negatives, positives = (scores[name][labels[name] == label] for label in (0, 1))
-            quantile = np.quantile(negatives, max(1 - rate * priority.get(name, 1), 0))
-            thresholds[name] = _inside(max(quantile, positives.min() / 2) + _EDGE)
+            share = max(1 - rate * targets.priority.get(name, 1), 0)
+            lowest = max(np.nextafter(np.quantile(negatives, share), 2), positives.min() / 2)
+            wanted = ambition * targets.sensitivity.get(name, 0)
+            if caught := int(np.ceil(round(wanted * len(positives), 9))):
+                lowest = min(lowest, np.sort(positives)[-caught])
+            thresholds[name] = _between(scores[name], lowest)
         return thresholds
 
-    def holds(rate: float) -> bool:
-        return bool(np.mean(~_referred(scores, at(rate))[healthy]) >= specificity)
+    def holds(thresholds: Mapping[str, float]) -> bool:
+        return bool(np.mean(~_referred(scores, thresholds)[healthy]) >= targets.specificity)
 
-    low, high = 0.0, 1 / min([1, *priority.values()])
-    if not holds(low):
-        raise RecipeError(f"no thresholds reach a specificity of {specificity}")
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return at(low)
+    if not holds(at(0, ambition=0)):
+        raise RecipeError(f"no thresholds reach a specificity of {targets.specificity}")
+    if not holds(at(0)):
+        ambition = _most(lambda ambition: holds(at(0, ambition)), 1)
+        reachable = ", ".join(
+            f"{name}={np.floor(100 * ambition * wanted) / 100}"
+            for name, wanted in targets.sensitivity.items()
+        )
+        raise RecipeError(
+            f"those sensitivities leave a combined specificity of "
+            f"{combined_rule(scores, labels, at(0)).specificity:.3f}. Ask for that, or keep "
+            f"{targets.specificity} with {reachable}"
+        )
+    return at(_most(lambda rate: holds(at(rate)), 1 / min([1, *targets.priority.values()])))
 
 
 def combined_rule(
     scores: Mapping[str, Array], labels: Mapping[str, Array], thresholds: Mapping[str, float]
 ) -> Validation:
     """Score "any finding refers" on the eyes that are known to be diseased or healthy."""
-    referred, healthy = _referred(scores, thresholds), healthy_eyes(labels)
-    diseased = np.any([column == 1 for column in labels.values()], axis=0)
-    if not diseased.any():
+    referred, diseased = _referred(scores, thresholds), any_disease(labels)
+    if not (diseased == 1).any():
         raise RecipeError("no image is labelled 1 for any finding")
     return Validation(
-        diseased=int(diseased.sum()),
-        healthy=int(healthy.sum()),
-        sensitivity=float(referred[diseased].mean()),
-        specificity=float(1 - referred[healthy].mean()),
+        diseased=int(np.sum(diseased == 1)),
+        healthy=int(np.sum(diseased == 0)),
+        sensitivity=float(referred[diseased == 1].mean()),
+        specificity=float(1 - referred[diseased == 0].mean()),
     )
+
+
+def fit_probability(name: str, logits: Array, labels: Array) -> tuple[float, float]:
+    """Platt's slope and intercept. His softened labels keep them finite when the classes part."""
+    require_both_classes(name, labels)
+    ones, zeros, known = np.sum(labels == 1), np.sum(labels == 0), ~np.isnan(labels)
+    wanted = np.where(labels[known] == 1, (ones + 1) / (ones + 2), 1 / (zeros + 2))
+    design = np.column_stack([logits[known], np.ones(len(wanted))])
+    fitted = np.zeros(2)
+    for _ in range(100):
+        probability = sigmoid(design @ fitted)
+        curvature = design.T * (probability * (1 - probability)) @ design
+        fitted += 0.5 * np.linalg.lstsq(curvature, design.T @ (wanted - probability), rcond=None)[0]
+    if not (fitted[0] > 0 and np.ptp(logits[known]) > 0):
+        raise RecipeError(f"the scores for {name} do not rise with its labels")
+    return float(fitted[0]), float(fitted[1])
 
 
 def confident_threshold(spoiled_healthy: Array, threshold: float) -> float:
@@ -80,29 +116,49 @@ def gate_thresholds(
     scores: Mapping[str, Array], gradable: Array, rejects_caught: float
 ) -> dict[str, float]:
     """Catch that share of the rejects, and take nearly every real fundus for a retina."""
-    _require_both_classes("quality", gradable)
+    require_both_classes("quality", gradable)
     return {
         "gradable": _inside(np.quantile(scores["gradable"][gradable == 0], rejects_caught)),
         "retina": float(np.clip(np.quantile(scores["retina"], 0.005), _EDGE, 0.9)),
     }
 
 
-def healthy_eyes(labels: Mapping[str, Array]) -> NDArray[np.bool_]:
-    """Which rows are known to have none of the findings."""
-    return np.asarray(np.all([column == 0 for column in labels.values()], axis=0))
+def any_disease(labels: Mapping[str, Array]) -> Array:
+    """1 for a row known to have a finding, 0 for one known to have none, and otherwise NaN."""
+    columns = np.array(list(labels.values()))
+    return np.where((columns == 1).any(axis=0), 1, columns.max(axis=0))
 
 
-def _referred(scores: Mapping[str, Array], thresholds: Mapping[str, float]) -> NDArray[np.bool_]:
-    return np.asarray(np.any([scores[name] >= thresholds[name] for name in scores], axis=0))
-
-
-def _require_both_classes(name: str, labels: Array) -> None:
+def require_both_classes(name: str, labels: Array) -> None:
+    """Raise RecipeError unless there are enough positives and negatives to fit anything."""
     ones, zeros = int(np.sum(labels == 1)), int(np.sum(labels == 0))
     if min(ones, zeros) < FEWEST_PER_CLASS:
         raise RecipeError(
             f"{name} has {ones} positive and {zeros} negative images; "
             f"a threshold needs {FEWEST_PER_CLASS} of each"
         )
+
+
+def _referred(scores: Mapping[str, Array], thresholds: Mapping[str, float]) -> NDArray[np.bool_]:
+    return np.asarray(np.any([scores[name] >= thresholds[name] for name in scores], axis=0))
+
+
+def _between(scores: Array, threshold: float) -> float:
+    """A threshold that divides `scores` as this one does, but from the middle of their gap.
+
+    One that touches a score would flip that image at the least rounding.
+    """
+    below, above = scores[scores < threshold], scores[scores >= threshold]
+    return _inside((below.max(initial=0) + above.min(initial=1)) / 2)
+
+
+def _most(holds: Callable[[float], bool], high: float) -> float:
+    """The largest value up to `high` that holds, given that 0 does."""
+    low = 0.0
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low
 
 
 def _inside(threshold: float | np.floating) -> float:

@@ -1,55 +1,72 @@
-"""Measure a graph's activations on calibration images."""
+"""The ways to choose the range of a tensor that INT8 will cover."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
-import onnx
-from numpy.typing import NDArray
+from onnxruntime.quantization.calibrate import HistogramCollector
 
-from eyedge.pack.manifest import INPUT
-from eyedge.runtime.onnxruntime import open_session
+from eyedge.calibration.activations import Activation
 
-# A percentile of all values would flatten, in every image, the few bright activations that a small
-# lesion causes. So each image counts by its extremes, and this share of images is left unclipped.
+Method = Literal["minmax", "peaks", "percentile", "entropy", "mse"]
+Range = tuple[float, float]
+
 _IMAGES_UNCLIPPED = 0.8
-_IMAGES_UNDER_PEAK = 0.95
+_VALUES_UNCLIPPED = 0.99999
+_ENTROPY_BINS, _LEVELS = 1024, 256
 
 
-@dataclass(frozen=True)
-class Activation:
-    """A tensor's range, which includes zero, and each channel's mean and largest magnitude."""
-
-    low: float
-    high: float
-    channel_means: NDArray[np.float32]
-    channel_peaks: NDArray[np.float32]
+def choose_range(seen: Activation, method: Method) -> Range:
+    """The lowest and highest value to represent. The range includes zero."""
+    low, high = _METHODS[method](seen)
+    return min(float(low), 0), max(float(high), 0)
 
 
-def measure(
-    graph: onnx.ModelProto, channel_axes: Mapping[str, int], inputs: Iterable[NDArray[np.float32]]
-) -> dict[str, Activation]:
-    """Run `inputs` through the FP32 graph, observing the tensors named in `channel_axes`."""
-    if not channel_axes:
-        return {}
-    probed = onnx.ModelProto()
-    probed.CopyFrom(graph)
-    del probed.graph.output[:]
-    probed.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, channel_axes))
-    session = open_session(probed.SerializeToString())
-    seen: dict[str, list[tuple[Any, ...]]] = {name: [] for name in channel_axes}
-    for tensor in inputs:
-        for name, value in zip(seen, session.run(None, {INPUT: tensor}), strict=True):
-            others = tuple(np.delete(np.arange(value.ndim), channel_axes[name]))
-            seen[name].append((value.min(others), value.max(others), value.mean(others)))
-    activations = {}
-    for name, rows in seen.items():
-        lows, highs, means = map(np.array, zip(*rows, strict=True))
-        activations[name] = Activation(
-            low=min(float(np.quantile(lows.min(axis=1), 1 - _IMAGES_UNCLIPPED)), 0),
-            high=max(float(np.quantile(highs.max(axis=1), _IMAGES_UNCLIPPED)), 0),
-            channel_means=means.mean(axis=0),
-            channel_peaks=np.quantile(np.maximum(highs, -lows), _IMAGES_UNDER_PEAK, axis=0),
-        )
-    return activations
+def _minmax(seen: Activation) -> Range:
+    return float(seen.lows.min()), float(seen.highs.max())
+
+
+def _peaks(seen: Activation) -> Range:
+    """Count each image by its extremes, which is where a small lesion shows."""
+    return (
+        float(np.quantile(seen.lows.min(axis=1), 1 - _IMAGES_UNCLIPPED)),
+        float(np.quantile(seen.highs.max(axis=1), _IMAGES_UNCLIPPED)),
+    )
+
+
+def _percentile(seen: Activation) -> Range:
+    below = np.cumsum(seen.counts) / seen.counts.sum()
+    low, high = seen.values[np.searchsorted(below, [1 - _VALUES_UNCLIPPED, _VALUES_UNCLIPPED])]
+    return low, high
+
+
+def _mse(seen: Activation) -> Range:
+    """Balance the squared errors of clipping and of rounding."""
+    low, high = _minmax(seen)
+    limits = max(high, -low) * np.linspace(0.02, 1, 50)[:, None]
+    lows, highs = np.maximum(min(low, 0), -limits), np.minimum(max(high, 0), limits)
+    clipping = (seen.values - seen.values.clip(lows, highs)) ** 2
+    rounding = np.minimum(((highs - lows) / (_LEVELS - 1)) ** 2 / 12, seen.values**2)
+    best = np.argmin((clipping + rounding) @ seen.counts)
+    return lows[best, 0], highs[best, 0]
+
+
+def _entropy(seen: Activation) -> Range:
+    """Lose the least information, by ONNX Runtime's search."""
+    low, high = map(np.float32, _minmax(seen))
+    edges = np.linspace(-1, 1, _ENTROPY_BINS + 1, dtype=np.float32) * max(high, -low)
+    # Zero is represented exactly, and a ReLU's many zeros would swamp the divergence.
+    below = np.cumsum(seen.counts * (seen.values != 0))
+    histogram = np.diff(np.interp(edges, seen.values, below)).round().astype(np.int64)
+    collector = HistogramCollector("entropy", False, _ENTROPY_BINS, _LEVELS, 0, "same")
+    least, most = collector.get_entropy_threshold((histogram, edges, low, high), _LEVELS)
+    return least, most
+
+
+_METHODS: dict[Method, Callable[[Activation], Range]] = {
+    "minmax": _minmax,
+    "peaks": _peaks,
+    "percentile": _percentile,
+    "entropy": _entropy,
+    "mse": _mse,
+}

@@ -8,6 +8,8 @@ from PIL import Image
 
 import eyedge
 from eyedge.cli import main
+from eyedge.evaluation.artefacts import blur
+from eyedge.export.golden import paint_lesions
 from eyedge.imaging import SAMPLE
 from eyedge.pack import BUNDLED
 from eyedge.pack.folder import file_digest
@@ -18,6 +20,13 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
+    parser.addoption(
+        "--gate",
+        nargs=2,
+        action="append",
+        metavar=("PACK", "IMAGES"),
+        help="to gate as TensorRT engines",
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,6 +46,27 @@ def healthy():
 def diseased():
     """The same eye with lesions painted on."""
     return np.asarray(Image.open(BUNDLED / "golden-lesions.png"))
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory, healthy):
+    """A label file of 96 photographs, two to a patient. Half have lesions, and a quarter haze."""
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "images").mkdir()
+    rng, rows = np.random.default_rng(0), ["file,patient,camera,dr,haze"]
+    smaller = Image.fromarray(healthy).resize((448, 448))
+    for index in range(96):
+        lesions, haze = index % 2, index // 2 % 4 == 3
+        eye = np.asarray(smaller.rotate(rng.uniform(-5, 5), Image.Resampling.BICUBIC))
+        if lesions:
+            eye = (0.6 * eye + 0.4 * paint_lesions(eye)).astype(np.uint8)
+        eye = blur(eye, 1.2 if haze else 0.1)
+        eye = (eye * rng.uniform(0.9, 1) * (0.7 if haze else 1)).astype(np.uint8)
+        Image.fromarray(eye).save(folder / f"images/{index}.png", compress_level=1)
+        camera = "common" if index % 6 else "rare"
+        rows.append(f"images/{index}.png,p{index // 2},{camera},{lesions},{haze:d}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return folder / "labels.csv"
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 AS_ON_A_DEVICE = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "timm", "onnx", "onnx_ir", "sklearn", "skimage"]))
+sys.modules["scipy"] = None
 sys.addaudithook(lambda event, _: event.startswith("socket.") and print(event, file=sys.stderr))
 import eyedge.cli
 assert eyedge.cli.__file__.startswith(sys.argv[1])
@@ -82,3 +83,10 @@ def test_pip_leaves_jetpacks_libraries_alone(installed):
     }
     assert {"numpy<2", "cuda-bindings<13"} < wanted
     assert not [name for name in wanted if name.startswith(("opencv", "tensorrt", "openvino"))]
+
+
+def test_the_parity_gate_runs_with_no_workstation_library(installed, tmp_path, study):
+    done = _run(installed, tmp_path, "parity", study, "--precision", "int8", "--finding", "dr")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "socket." not in done.stderr
+    assert next(tmp_path.glob("*-parity/parity.html")).stat().st_size > 10_000

@@ -1,5 +1,6 @@
 """A TensorRT runtime specced from the real classes, whose engines compute with ONNX Runtime."""
 
+import json
 from unittest.mock import create_autospec
 
 import numpy as np
@@ -46,4 +47,29 @@ def _engine(trt, gpu, graph):
     engine.get_tensor_shape = lambda name: trt.Dims(shapes[name])
     engine.get_tensor_dtype = lambda name: trt.DataType.FLOAT
     engine.create_execution_context = lambda: context
+    engine.create_engine_inspector = lambda: _inspector(trt, graph)
+    context.engine = engine
     return engine
+
+
+def _inspector(trt, graph):
+    """Describes each convolution, in the JSON that TensorRT's guide shows."""
+    import onnx_ir as ir
+
+    def datatype(value):
+        if value.producer() and value.producer().op_type == "DequantizeLinear":
+            return "Thirty-two wide channel vectorized row major Int8 format"
+        return f"Row major linear {'FP16' if value.dtype == ir.DataType.FLOAT16 else 'FP32'}"
+
+    layers = [
+        {
+            "Name": node.name,
+            "LayerType": "CaskConvolution",
+            "Inputs": [{"Name": node.inputs[0].name, "Format/Datatype": datatype(node.inputs[0])}],
+        }
+        for node in ir.load(graph).graph
+        if node.op_type == "Conv"
+    ]
+    inspector = create_autospec(trt.EngineInspector, spec_set=True, instance=True)
+    inspector.get_engine_information = lambda _: json.dumps({"Layers": layers})
+    return inspector

@@ -95,3 +95,11 @@ def test_auto_takes_the_gpu_and_any_thread_may_call(gpu, healthy, diseased):
         results = list(pool.map(screener.screen, [healthy, diseased] * 3))
     assert (screener.backend, screener.precision) == ("tensorrt", "int8")
     assert [result.decision for result in results] == ["no_referral", "refer"] * 3
+
+
+def test_build_shows_the_layers_that_run_in_int8(gpu, cli):
+    status, out, err = cli("build", "--backend", "tensorrt")
+    assert status == 0, err
+    quality, detector = out.split("detector.int8-tensorrt.onnx\n")
+    assert "  int8 " not in quality
+    assert detector.count("  int8 ") >= 10

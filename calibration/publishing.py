@@ -1,0 +1,46 @@
+"""Write a new pack, so that it appears only once it is whole and has passed its golden check."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from eyedge.errors import BackendUnavailableError, EyedgeError
+from eyedge.pack import Manifest, Model, Pack, card
+from eyedge.pack.folder import encode, file_digest
+from eyedge.pack.manifest import FILE_NAME, Golden
+from eyedge.runtime import BACKENDS, open_runner
+
+
+@contextmanager
+def new_pack(out: Path) -> Iterator[Path]:
+    """Yield an empty folder that becomes `out` on success. Its parent serves as scratch space."""
+    if out.exists():
+        raise EyedgeError(f"{out}: already exists. Remove it, or choose another --out.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".eyedge-", dir=out.parent) as scratch:
+        folder = Path(scratch, "pack")
+        folder.mkdir()
+        yield folder
+        pack = Pack(folder)
+        for name, backend in BACKENDS.items():
+            for precision in pack.precisions("cpu") if backend.target == "cpu" else ():
+                with suppress(BackendUnavailableError):
+                    open_runner(pack, name, precision)[0].close()
+        folder.rename(out)
+
+
+def file_digests(folder: Path, models: Sequence[Model], golden: Sequence[Golden]) -> dict[str, str]:
+    """Hash the files that those models and cases need, and delete any others."""
+    needed = {case.file for case in golden} | {model.weights for model in models}
+    needed |= {graph.file for model in models for graph in model.graphs}
+    for path in folder.iterdir():
+        if path.name not in needed:
+            path.unlink()
+    return {name: file_digest(folder / name) for name in sorted(needed)}
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Write the manifest and the model card."""
+    (folder / FILE_NAME).write_bytes(encode(manifest))
+    (folder / card.FILE_NAME).write_text(card.model_card(manifest), encoding="utf-8")
