@@ -1,95 +1,182 @@
-"""From a recipe to a pack folder."""
+"""From a recipe to a pack folder and its parity report."""
 
+import gc
 import logging
-import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 from PIL import Image
 
-from eyedge.errors import BackendUnavailableError, EyedgeError, RecipeError
-from eyedge.export.card import model_card
-from eyedge.export.checkpoint import Reference
+from eyedge.calibration import selection
+from eyedge.calibration.comparison import Comparison
+from eyedge.calibration.journal import Journal
+from eyedge.calibration.parity import Gate
+from eyedge.calibration.publishing import file_digests, new_pack, write_manifest
+from eyedge.calibration.report import CalibrationSummary, Report, start_report, write_report
+from eyedge.calibration.store import Store
+from eyedge.calibration.whole_pack import graph_logits, settle
+from eyedge.errors import ParityError, RecipeError, naming
+from eyedge.export import sources
 from eyedge.export.golden import golden_crops
-from eyedge.export.images import draw_images
-from eyedge.export.model import Crops, Exported, borrow_gate, export_model
+from eyedge.export.model import Exported, borrow_gate, export_model
 from eyedge.export.recipe import Recipe
+from eyedge.export.reference import Reference, load, run_reference
+from eyedge.export.sets import Sets, gather
 from eyedge.export.thresholds import finding_outputs, gate_outputs
-from eyedge.pack import Manifest, Pack
-from eyedge.pack.folder import file_digest
-from eyedge.pack.manifest import FILE_NAME, Golden, Validation
-from eyedge.runtime import BACKENDS, open_runner
+from eyedge.imaging import Pixels
+from eyedge.pack import Manifest, Model, Pack
+from eyedge.pack.manifest import Golden, Rules, Validation
 
-CARD = "MODEL_CARD.md"
 _log = logging.getLogger(__name__)
 
 
-def export_pack(recipe: Recipe, out: Path) -> None:
-    """Make the pack at `out`, which appears only once it is whole and has passed its own check."""
-    if out.exists():
-        raise EyedgeError(f"{out}: already exists. Remove it, or choose another --out.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".eyedge-", dir=out.parent) as scratch:
-        folder = Path(scratch, "pack")
-        folder.mkdir()
-        _fill(recipe, folder)
-        _try_on_cpu(Pack(folder))
-        folder.rename(out)
+def export_pack(recipe: Recipe, out: Path, report_folder: Path) -> None:
+    """Make the pack at `out`. The report is written even when parity fails and there is no pack."""
+    with new_pack(out) as folder, Journal(report_folder) as journal:
+        recipe, golden = _completed(recipe), golden_crops()
+        crops = list(golden.values())
+        lender = None if any(model.role == "quality" for model in recipe.models) else Pack()
+        sets, references = _run_sources(recipe, lender, crops, journal, folder.parent)
+        gate, validation = _gate(recipe, lender, sets, references, journal)
+
+        exported = [borrow_gate(lender, gate, crops, journal, folder)] if lender else []
+        for reference in references:
+            _log.info("Converting %s", reference.recipe.name)
+            calibration = sets.calibration.photographs
+            exported.append(export_model(reference, gate, calibration, crops, journal, folder))
+            if exported[-1].model is None:
+                failure = f"in FP32, {exported[-1].comparisons[0].reason()}"
+                report = _report(recipe, gate, sets, exported, [])
+                report.outcome = (
+                    f"There is no pack, because {reference.recipe.name} failed {failure}."
+                )
+                write_report(report, report_folder)
+                raise ParityError(f"{reference.recipe.checkpoint}: {failure}")
+
+        logits = {file: table for item in exported for file, table in item.logits.items()}
+        models, together = settle([item.model for item in exported if item.model], logits, gate)
+        manifest = _manifest(recipe, models, exported, golden, validation, folder)
+        write_manifest(folder, manifest)
+
+        report = _report(recipe, gate, sets, exported, together)
+        left_out = [file for model in models for file in model.left_out]
+        report.passed, report.files = True, manifest.files
+        report.outcome = "Every graph in the pack passed." + (
+            f" These failed and are left out: {', '.join(left_out)}." if left_out else ""
+        )
+        _log.info("%s", report.outcome)
+        write_report(report, report_folder)
+        sets.calibration.record(report_folder / selection.RECORD)
 
 
-def _fill(recipe: Recipe, folder: Path) -> None:
-    detectors = [Reference(model) for model in recipe.with_role("detector")]
-    gate = next(map(Reference, recipe.with_role("quality")), None)
-    side = max(recipe.min_fundus_px, *(model.preprocess.side for model in recipe.models))
-    golden = golden_crops()
-    crops = Crops(*draw_images(recipe.calibration, side), list(golden.values()))
+def _completed(recipe: Recipe) -> Recipe:
+    models = []
+    for model in recipe.models:
+        with naming(model.checkpoint):
+            models.append(sources.complete(model))
+    try:
+        return msgspec.structs.replace(recipe, models=tuple(models))
+    except ValueError as error:
+        raise RecipeError(str(error)) from error
 
-    if gate is None:
-        _log.info("The recipe has no quality model, so the pack takes the bundled one")
-        exported = [borrow_gate(Pack(), crops.golden, folder)]
-        if any(model.name == exported[0].model.name for model in recipe.models):
-            raise RecipeError(f"the name {exported[0].model.name!r} is the quality model's")
+
+def _run_sources(
+    recipe: Recipe, lender: Pack | None, golden: Sequence[Pixels], journal: Journal, scratch: Path
+) -> tuple[Sets, list[Reference]]:
+    """Check every input first, and only then start on what takes minutes."""
+    sides = [recipe.min_fundus_px, *(model.input.side for model in recipe.models)]
+    if lender:
+        sides.append((borrowed := lender.manifest.gate).preprocess.side)
+        if any(model.name == borrowed.name for model in recipe.models):
+            raise RecipeError(f"the name {borrowed.name!r} is the bundled quality model's")
+    stores = []
+    for model in recipe.models:
+        (work := scratch / f"{model.name}.work").mkdir()
+        stores.append(Store(work / "weights"))
+        load(model, stores[-1], golden)
+    sets = gather(recipe, max(sides))
+    references = []
+    for model, store in zip(recipe.models, stores, strict=True):
+        _log.info("Running %s as it was trained, on %d photographs", model.name, len(sets.parity))
+        references.append(run_reference(model, store, sets, golden, journal))
+        gc.collect()  # a traced network is held in reference cycles
+    return sets, references
+
+
+def _gate(
+    recipe: Recipe,
+    lender: Pack | None,
+    sets: Sets,
+    references: Sequence[Reference],
+    journal: Journal,
+) -> tuple[Gate, Validation | None]:
+    """Fix the thresholds, at which every comparison will be made."""
+    detectors = [reference for reference in references if reference.recipe.role == "detector"]
+    outputs, validation = finding_outputs(detectors, recipe, sets)
+    logits = {reference.recipe.name: reference.parity for reference in references}
+    if lender:
+        model = lender.manifest.gate
+        name, outputs[model.name] = model.name, model.outputs
+        logits[name] = graph_logits(lender, model, model.graph("cpu", "fp32"), sets.parity, journal)
     else:
-        exported = [export_model(gate, gate_outputs(gate, recipe.quality, side), crops, folder)]
-    findings, validation = finding_outputs(detectors, recipe.findings, side)
-    exported += [export_model(detector, findings, crops, folder) for detector in detectors]
-
-    for name, crop in golden.items():
-        Image.fromarray(crop).save(folder / name)
-    manifest = _manifest(recipe, exported, list(golden), validation, folder)
-    (folder / FILE_NAME).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-    left_out = [line for item in exported for line in item.left_out]
-    (folder / CARD).write_text(model_card(manifest, recipe.notes, left_out), encoding="utf-8")
+        own = next(reference for reference in references if reference.recipe.role == "quality")
+        name, outputs[own.recipe.name] = own.recipe.name, gate_outputs(own, recipe, sets)
+    expected = {finding: auc for model in recipe.models for finding, auc in model.auc.items()}
+    if unchecked := expected.keys() - sets.parity.labelled.labels(expected).keys():
+        raise RecipeError(
+            f"`auc` names {sorted(unchecked)}, for which the parity set has no labels"
+        )
+    rules = Rules(outputs, name, recipe.min_fundus_px)
+    return Gate(rules, sets.parity, logits, recipe.all_margins(), None, expected), validation
 
 
 def _manifest(
     recipe: Recipe,
+    models: Sequence[Model],
     exported: Sequence[Exported],
-    golden_files: Sequence[str],
+    golden: Mapping[str, Pixels],
     validation: Validation | None,
     folder: Path,
 ) -> Manifest:
+    cases = []
+    for row, (file, crop) in enumerate(golden.items()):
+        Image.fromarray(crop).save(folder / file)
+        answers = (tuple(item.golden[row].tolist()) for item in exported)
+        cases.append(
+            Golden(file, dict(zip((model.name for model in models), answers, strict=True)))
+        )
     return Manifest(
         format=1,
         name=recipe.name,
         version=recipe.version,
+        notes=recipe.notes,
         min_fundus_px=recipe.min_fundus_px,
         not_screened=recipe.not_screened,
-        models=tuple(item.model for item in exported),
+        models=tuple(models),
         validation=validation,
-        golden=tuple(
-            Golden(file, {item.model.name: tuple(item.golden[row].tolist()) for item in exported})
-            for row, file in enumerate(golden_files)
-        ),
-        files={path.name: file_digest(path) for path in sorted(folder.iterdir())},
+        golden=tuple(cases),
+        files=file_digests(folder, models, cases),
     )
 
 
-def _try_on_cpu(pack: Pack) -> None:
-    """Put the files as written through the golden check, on each CPU back end that is here."""
-    for name, backend in BACKENDS.items():
-        for precision in pack.precisions("cpu") if backend.target == "cpu" else ():
-            with suppress(BackendUnavailableError):
-                open_runner(pack, name, precision)[0].close()
+def _report(
+    recipe: Recipe, gate: Gate, sets: Sets, exported: Sequence[Exported], together: list[Comparison]
+) -> Report:
+    comparisons = [comparison for item in exported for comparison in item.comparisons] + together
+    reference = "Each source network in FP32: " + ", ".join(
+        m.checkpoint.name for m in recipe.models
+    )
+    report = start_report(f"{recipe.name} {recipe.version}", gate, reference, comparisons)
+    drawn = sets.calibration.photographs.labelled
+    report.calibration = CalibrationSummary(
+        source=str(drawn.source),
+        images=len(drawn.rows),
+        sha256=sets.calibration.digest,
+        patients_named=all(drawn.text("patient") + sets.parity.labelled.text("patient")),
+        balance=sets.calibration.balance(),
+    )
+    report.sensitivity = {
+        i.model.name: i.sensitivity for i in exported if i.model and i.sensitivity
+    }
+    return report

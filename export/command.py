@@ -1,9 +1,10 @@
-"""Convert timm checkpoints to FP32, FP16 and INT8 graphs, check them, and write a pack."""
+"""Convert checkpoints to FP32, FP16 and INT8 graphs, prove their parity, and write a pack."""
 
 import argparse
 from pathlib import Path
 
-from eyedge.export.build import CARD, export_pack
+from eyedge.calibration.report import add_report_argument, report_beside
+from eyedge.export.build import export_pack
 from eyedge.export.recipe import Recipe
 from eyedge.export.recipe_file import add_recipe_arguments, read_recipe
 
@@ -11,11 +12,12 @@ from eyedge.export.recipe_file import add_recipe_arguments, read_recipe
 def configure(parser: argparse.ArgumentParser) -> None:
     add_recipe_arguments(parser)
     parser.add_argument("--out", type=Path, help="the folder to create (default: NAME-VERSION)")
+    add_report_argument(parser, "OUT-report")
 
 
 def run(arguments: argparse.Namespace) -> int:
     recipe = read_recipe(arguments.recipe, Recipe, arguments.inputs)
     out = arguments.out or Path(f"{recipe.name}-{recipe.version}")
-    export_pack(recipe, out)
-    print(f"Wrote {out}. Its thresholds and parity results are in {out / CARD}.")
+    export_pack(recipe, out, report_beside(out, arguments.report))
+    print(f"Wrote {out}. `eyedge inspect` explains it.")
     return 0

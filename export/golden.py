@@ -4,8 +4,15 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from eyedge.calibration.journal import Table
+from eyedge.errors import ParityError
 from eyedge.evaluation.artefacts import blur
 from eyedge.imaging import SAMPLE, Pixels, load_view
+from eyedge.pack import Precision
+from eyedge.pack.manifest import saturate
+
+# In logits: for a device's own arithmetic, and its kernel's rounding.
+_LEAST_TOLERANCE: dict[Precision, float] = {"fp32": 0.15, "fp16": 0.5, "int8": 0.75}
 
 
 def golden_crops() -> dict[str, Pixels]:
@@ -18,6 +25,20 @@ def golden_crops() -> dict[str, Pixels]:
         "golden-lesions.png": paint_lesions(healthy)[35:-36],
         "golden-blurred.png": np.ascontiguousarray(blur(healthy, 5)[::2, ::-2][:, 10:-11]),
     }
+
+
+def golden_tolerance(errors: Table, got: Table, golden: Table, precision: Precision) -> float:
+    """How far a device may stray from `golden`, for a graph that gave `got` for those cases here.
+
+    Another runtime rounds differently, so this allows five times the typical of `errors`, the
+    graph's on other images. It is always too tight for a constant output to pass.
+    """
+    needed = 2 * float(np.abs(saturate(got) - saturate(golden)).max())
+    ceiling = 0.4 * float(np.ptp(saturate(golden), axis=0).max())
+    if not needed < ceiling:
+        raise ParityError("the golden cases cannot tell it from a constant output")
+    typical = float(np.sqrt(np.mean(errors**2)))
+    return min(max(_LEAST_TOLERANCE[precision], 5 * typical, needed), ceiling)
 
 
 def paint_lesions(crop: Pixels) -> Pixels:

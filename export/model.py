@@ -1,94 +1,104 @@
 """Put one model in a pack folder, at every precision that keeps parity."""
 
-import logging
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import onnx_ir as ir
 
-from eyedge.calibration.parity import Table, check_parity, golden_tolerance
+from eyedge.calibration.comparison import Comparison
+from eyedge.calibration.journal import Journal, Table
+from eyedge.calibration.parity import Gate
+from eyedge.calibration.photographs import Photographs
+from eyedge.calibration.scoring import ONNXRUNTIME
+from eyedge.calibration.store import Store, narrow
+from eyedge.calibration.variants import Plan, Variant, Workshop
+from eyedge.calibration.whole_pack import recheck
 from eyedge.errors import ParityError
-from eyedge.export.checkpoint import Reference
-from eyedge.export.graphs import variants
-from eyedge.export.images import progress
-from eyedge.export.weights import write_graphs
-from eyedge.imaging import Pixels, Preprocess
+from eyedge.export.golden import golden_tolerance
+from eyedge.export.reference import Reference
+from eyedge.imaging import Pixels
 from eyedge.pack import Model, Pack
-from eyedge.pack.manifest import INPUT, Graph, Output
-from eyedge.runtime.onnxruntime import open_session
-
-_log = logging.getLogger(__name__)
-
-
-class Crops(NamedTuple):
-    calibration: Sequence[Pixels]
-    check: Sequence[Pixels]
-    golden: Sequence[Pixels]
+from eyedge.pack.manifest import Graph
 
 
 class Exported(NamedTuple):
-    model: Model
+    """`model` is None if not even FP32 passed. `logits` has each graph's on the parity set."""
+
+    model: Model | None
     golden: Table
-    left_out: list[str]
+    logits: dict[str, Table]
+    comparisons: list[Comparison]
+    sensitivity: dict[str, float]
 
 
 def export_model(
-    reference: Reference, outputs: Mapping[str, Output], crops: Crops, folder: Path
+    reference: Reference,
+    gate: Gate,
+    calibration: Photographs,
+    golden: Sequence[Pixels],
+    journal: Journal,
+    folder: Path,
 ) -> Exported:
-    """Write the graphs that agree with PyTorch. FP32 must; the others are left out if not."""
-    recipe = reference.recipe
-    ordered = tuple(outputs[name] for name in recipe.outputs)
-    thresholds = [output.threshold for output in ordered]
-    both, split = [*crops.check, *crops.golden], len(crops.check)
-    wanted = np.array([reference.logits(crop) for crop in progress(both, "PyTorch")])
-
-    entries, graphs, left_out = [], {}, []
-    for variant in variants(reference, crops.calibration):
-        file = f"{recipe.name}.{variant.label}.onnx"
-        session = open_session(variant.graph.SerializeToString(), "cpu" not in variant.targets)
-        got = _run(session, recipe.preprocess, both, file)
-        errors = got[:split] - wanted[:split]
-        try:
-            parity = check_parity(got[:split], wanted[:split], thresholds, variant.precision)
-            tolerance = golden_tolerance(errors, got[split:], wanted[split:], variant.precision)
-        except ParityError as error:
-            if variant.precision == "fp32":
-                raise ParityError(f"{recipe.checkpoint}: in FP32, {error}") from error
-            left_out.append(f"{file} is left out: {error}")
-            _log.warning("%s", left_out[-1])
-            continue
-        _log.info("%s is within %.4f of PyTorch", file, parity.largest_change)
-        entries.append(Graph(variant.precision, variant.targets, file, tolerance, parity))
-        graphs[folder / file] = variant.graph
-
-    weights = f"{recipe.name}.weights"
-    write_graphs(graphs, folder / weights)
-    model = Model(
-        name=recipe.name,
-        role=recipe.role,
-        preprocess=recipe.preprocess,
-        activation=recipe.activation,
-        outputs=ordered,
-        licence=recipe.licence,
-        origin=recipe.origin,
-        weights=weights,
-        graphs=tuple(entries),
+    """Make the model's variants, and write those that pass into `folder`."""
+    recipe, preprocess = reference.recipe, reference.recipe.input.on_device
+    plan = Plan(
+        recipe.name, preprocess, recipe.precisions, recipe.ranges, recipe.stored_as == "fp16"
     )
-    return Exported(model, wanted[split:], left_out)
+    workshop = Workshop(
+        plan, gate, calibration, list(map(preprocess, golden)), reference.store, journal
+    )
+    workshop.make(reference.graph)
+
+    last = {variant.file: variant for variant in workshop.tried}
+    store = Store(folder / f"{recipe.name}.weights")
+    graphs = [graph for variant in last.values() if (graph := _ship(variant, reference, store))]
+    model = None
+    if workshop.tried[0].comparison.passed:
+        model = Model(
+            name=recipe.name,
+            role=recipe.role,
+            preprocess=preprocess,
+            outputs=tuple(gate.rules.outputs[recipe.name]),
+            licence=recipe.licence,
+            origin=recipe.origin,
+            layers=len(workshop.layers),
+            weights=store.weights.name,
+            graphs=tuple(graphs),
+            left_out={f: v.comparison.reason() for f, v in last.items() if not v.comparison.passed},
+        )
+    logits = {file: variant.logits for file, variant in last.items()}
+    comparisons = [variant.comparison for variant in workshop.tried]
+    return Exported(model, reference.golden, logits, comparisons, workshop.sensitivity)
 
 
-def borrow_gate(lender: Pack, golden: Sequence[Pixels], folder: Path) -> Exported:
-    """Copy another pack's quality model, with its thresholds."""
-    gate = lender.manifest.gate
-    for name in (gate.weights, *(graph.file for graph in gate.graphs)):
+def borrow_gate(
+    lender: Pack, gate: Gate, golden: Sequence[Pixels], journal: Journal, folder: Path
+) -> Exported:
+    """Copy another pack's quality model, with its thresholds, and gate it on these images."""
+    model, logits, comparisons = recheck(lender, lender.manifest.gate, gate, journal)
+    for name in (model.weights, *(graph.file for graph in model.graphs)):
         shutil.copyfile(lender.folder / name, folder / name)
-    fp32 = next(net.path for net in lender.networks("cpu", "fp32") if net.model is gate)
-    return Exported(gate, _run(open_session(fp32), gate.preprocess, golden, fp32.name), [])
+    infer = ONNXRUNTIME.load(lender.folder / model.graph("cpu", "fp32").file)
+    answers = np.concatenate([infer(model.preprocess(crop)) for crop in golden])
+    return Exported(model, answers, logits, comparisons, {})
 
 
-def _run(session: Any, preprocess: Preprocess, crops: Sequence[Pixels], name: str) -> Table:
-    return np.concatenate(
-        [session.run(None, {INPUT: preprocess(crop)})[0] for crop in progress(crops, name)]
+def _ship(variant: Variant, reference: Reference, store: Store) -> Graph | None:
+    """Write a variant that has passed the gate, and that a device can check. Fail it otherwise."""
+    if not (comparison := variant.comparison).passed:
+        return None
+    try:
+        errors = variant.logits - reference.parity
+        tolerance = golden_tolerance(errors, variant.golden, reference.golden, variant.precision)
+    except ParityError as error:
+        comparison.passed, comparison.failures = False, [str(error)]
+        return None
+    narrow(model := ir.load(variant.saved.path))
+    store.save(model, variant.file)
+    wider = variant.wider_layers
+    return Graph(
+        variant.precision, variant.targets, variant.file, tolerance, wider, comparison.summary()
     )

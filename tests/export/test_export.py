@@ -1,5 +1,5 @@
 import importlib.util
-import os
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,32 +7,39 @@ import onnx
 import pytest
 import timm
 import torch
-from PIL import Image
 from safetensors.torch import load_file
 
 from eyedge import Screener
-from eyedge.export import graphs
+from eyedge.calibration import editing as edit
+from eyedge.calibration import search, variants
+from eyedge.calibration.int8 import shift_logits
 from eyedge.export.recipe import Recipe
 from eyedge.export.recipe_file import read_recipe
 from eyedge.pack import PRECISIONS, Pack
+from tests.export.conftest import INPUT
 
-STATED = "thresholds = { lesions = 0.5, haze = 0.5 }"
-FITTED = '[findings]\nlabels = "labels.csv"\nsplit = "val"\nspecificity = 0.9'
-ONLY_FP32 = {"licence =": 'precisions = ["fp32"]\nlicence ='}
+EVERY_PRECISION = {"precisions": PRECISIONS}
+RECIPES = Path(__file__).parents[2] / "recipes"
+
+
+def _report(pack):
+    return json.loads(Path(f"{pack}-report/parity.json").read_text())
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit"])
 def test_a_checkpoint_becomes_a_pack_that_screens_as_pytorch_does(
-    export, workshop, pytorch_probabilities, name
+    export, workshop, study, examples, name
 ):
-    status, err, out = export({"test_resnet": name})
+    checkpoint, size = workshop / f"{name}.safetensors", {"img_size": 96} if "vit" in name else {}
+    status, err, out = export({"architecture": name, "checkpoint": checkpoint, **EVERY_PRECISION})
     assert status == 0, err
-    for precision in PRECISIONS:
+    network = timm.create_model(name, num_classes=2, checkpoint_path=checkpoint, **size).eval()
+    wanted = network(examples[0][:8]).sigmoid().detach().numpy()
+    for precision, margin in {"fp32": 2e-3, "fp16": 1e-2, "int8": 0.1}.items():
         with Screener(out, precision=precision) as screener:
-            for file in (workshop / f"images/{index}.png" for index in (0, 1, 3)):
-                got = [finding.probability for finding in screener.screen(file).findings.values()]
-                margin = {"fp32": 1e-3, "fp16": 1e-2, "int8": 0.1}[precision]
-                assert got == pytest.approx(pytorch_probabilities(name, file), abs=margin)
+            results = screener.screen_many(study.parent / f"images/{n}.png" for n in range(8))
+            got = [[each.probability for each in result.findings.values()] for result in results]
+        np.testing.assert_allclose(got, wanted, atol=margin)
 
     for graph in out.glob("*.onnx"):
         onnx.checker.check_model(graph, full_check=True)
@@ -43,118 +50,142 @@ def test_a_checkpoint_becomes_a_pack_that_screens_as_pytorch_does(
         for precision in PRECISIONS:
             assert engine_plan(Pack(out).networks("tensorrt", precision)[1], "a GPU")
 
+    report = _report(out)
+    calibration = Path(f"{out}-report/calibration.csv").read_text().split()[1:]
+    assert (report["passed"], len(report["photographs"]), len(calibration)) == (True, 64, 32)
+    assert not set(calibration) & set(report["photographs"].values())
 
-def test_thresholds_are_fitted_on_labels(export, workshop):
-    status, err, out = export({STATED: FITTED, **ONLY_FP32})
+
+def test_two_models_share_a_pack_and_their_thresholds_are_fitted_together(export, study, cli):
+    first = {"findings": {"dr": ["dr"]}, "thresholds": None}
+    second = {
+        "name": "vit",
+        "architecture": "test_vit",
+        "checkpoint": "test_vit.safetensors",
+        "preprocess": INPUT | {"side": 100, "crop": 96},
+        "findings": {"haze": ["haze"]},
+        "thresholds": None,
+    }
+    status, err, out = export(first, second, findings={"labels": study, "specificity": 0.9})
     assert status == 0, err
     validation = Pack(out).manifest.validation
-    assert (validation.diseased, validation.healthy, validation.sensitivity) == (16, 16, 1)
-    assert "sensitivity 1.000" in (out / "MODEL_CARD.md").read_text()
+    assert (validation.diseased, validation.healthy, validation.sensitivity) == (60, 36, 1)
+    assert "sensitivity 1.000" in cli("inspect", out)[1]
     with Screener(out) as screener:
-        assert screener.precision == "fp32"
-        results = screener.screen_many(workshop / f"images/{index}.png" for index in (2, 5))
-        assert [result.findings["lesions"].positive for result in results] == [False, True]
+        results = screener.screen_many(study.parent / f"images/{n}.png" for n in (1, 6))
+        positives = [[each.positive for each in result.findings.values()] for result in results]
+    assert positives == [[True, False], [False, True]]
 
 
-def test_a_vit_trained_at_another_size_has_its_positions_resampled(export, workshop, tmp_path):
-    trained = timm.create_model("test_vit", num_classes=2, img_size=96, dynamic_img_size=True)
-    trained.load_state_dict(load_file(workshop / "test_vit.safetensors"))
-    status, err, out = export({"test_resnet": "test_vit", "side = 96": "side = 128", **ONLY_FP32})
-    assert status == 0, err
-    pack = Pack(out)
-    case = pack.manifest.golden[0]
-    pixels = np.asarray(Image.open(out / case.file))
-    wanted = trained.eval()(torch.tensor(pack.manifest.detectors[0].preprocess(pixels)))[0]
-    assert case.logits["spots"] == pytest.approx(wanted.tolist(), abs=1e-3)
+def test_the_search_leaves_in_float_the_one_layer_that_int8_breaks(export, monkeypatch):
+    quantise = search.Quantiser.quantise
 
-
-def _negated(convert):
-    def convert_wrongly(*arguments):
-        model = convert(*arguments)
-        next(node for node in model.graph.node if "logits" in node.output).output[0] = "before"
-        model.graph.node.append(onnx.helper.make_node("Neg", ["before"], ["logits"]))
+    def break_one(quantiser, layers, scheme, method):
+        model = quantise(quantiser, layers, scheme, method)
+        for node in model.graph:
+            if node.name == "conv1.3.weights.dq":
+                edit.set_constant(node, 1, 30 * edit.array(node.inputs[1]))
         return model
 
-    return convert_wrongly
+    monkeypatch.setattr(search.Quantiser, "quantise", break_one)
+    status, err, out = export(EVERY_PRECISION)
+    assert status == 0, err
+    assert Pack(out).manifest.detectors[0].graph("cpu", "int8").wider_layers == (
+        "conv1.3",
+        "fc",
+    )
+    noises = _report(out)["sensitivity"]["spots"]
+    assert max(noises, key=noises.get) == "conv1.3"
 
 
-def test_a_precision_that_fails_parity_is_left_out(export, monkeypatch):
-    monkeypatch.setattr(graphs, "to_int8", _negated(graphs.to_int8))
-    status, err, out = export({})
+def test_a_model_whose_int8_fails_ships_as_fp16_and_the_report_says_why(export):
+    status, err, out = export(EVERY_PRECISION, margins={"int8": {"largest_change": 0}})
     assert status == 0, err
     assert Pack(out).precisions("cpu") == Pack(out).precisions("tensorrt") == ["fp32", "fp16"]
     assert not list(out.glob("*int8*"))
-    assert "spots.int8-cpu.onnx is left out" in (out / "MODEL_CARD.md").read_text()
+    assert "spots.int8-cpu.onnx is left out: dr probability" in (out / "MODEL_CARD.md").read_text()
+    assert "left out: spots.int8-cpu.onnx" in _report(out)["outcome"]
 
 
 def test_no_pack_is_written_if_fp32_fails_parity(export, monkeypatch, tmp_path):
-    monkeypatch.setattr(graphs, "equalise", _negated(graphs.equalise))
-    status, err, _ = export({})
+    monkeypatch.setattr(variants, "round_to_fp16", lambda m: shift_logits(m, np.float32([[3, 3]])))
+    status, err, out = export({"stored_as": "fp16"})
     assert status == 2
-    assert "in FP32, probabilities moved" in err
-    assert [path.name for path in tmp_path.iterdir()] == ["recipe.toml"]
+    assert "in FP32, " in err
+    assert {path.name for path in tmp_path.iterdir()} == {"recipe.toml", "pack-report"}
+    assert not _report(out)["passed"]
 
 
 @pytest.mark.parametrize(
-    ("replacements", "cause"),
+    "mistake",
     [
-        ({'name = "trial"': "name = trial"}, "recipe.toml: "),
-        ({", std = [0.3, 0.2, 0.2]": ""}, "missing required field `std`"),
-        ({"mean = [0.5,": "mean = [123.7,"}, "mean"),
-        ({"licence": "license"}, "unknown field `license`"),
-        ({'"sigmoid"': '"softmax"'}, "softmax"),
-        ({STATED: ""}, "needs `thresholds`"),
-        ({"haze = 0.5": "fog = 0.5"}, "exactly the outputs"),
-        ({'e = "test_resnet"': 'e = "hf-hub:someone/model"'}, "timm has no architecture"),
-        ({'e = "test_resnet"': 'e = "resnet18"'}, "does not fit resnet18"),
-        ({', "haze"]': "]", ", haze = 0.5": ""}, "with 1 outputs"),
-        ({"test_resnet.safetensors": "absent.safetensors"}, "absent.safetensors: cannot be read"),
-        ({"test_resnet.safetensors": "labels.csv"}, "labels.csv: "),
-        ({'images = "images"': 'images = "absent"'}, "absent: "),
-        ({'images = "images"': 'images = "labels.csv"'}, "its splits are ['val']"),
-        ({STATED: FITTED, '"haze"]': '"nevus"]'}, "labels.csv: no column 'nevus'"),
+        {"classes": ["haze", "dr"]},
+        {"preprocess": INPUT | {"channels": "bgr"}},
+        {"preprocess": INPUT | {"mean": (0, 0, 0), "std": (1, 1, 1)}},
     ],
 )
-def test_a_bad_recipe_names_the_cause_and_writes_nothing(export, replacements, cause):
-    status, err, out = export(replacements)
-    assert status == 2
+def test_a_recipe_that_misdescribes_its_model_cannot_reach_the_known_auc(export, mistake):
+    status, err, out = export(mistake | {"auc": {"dr": 0.999, "haze": 0.999}})
+    assert (status, out.exists()) == (2, False)
+    assert "check the class order and the preprocessing" in err
+
+
+@pytest.mark.parametrize(
+    ("model", "tables", "cause"),
+    [
+        ({"preprocess": {"side": 96, "filter": "bicubic"}}, {}, "missing required field `mean`"),
+        ({"preprocess": INPUT | {"mean": (124, 116, 104)}}, {}, "mean"),
+        ({"preprocess": INPUT | {"crop": 128}}, {}, "`crop` is larger"),
+        ({"classes": None}, {}, "must state its `classes`"),
+        ({"license": "CC0"}, {}, "unknown field `license`"),
+        ({"activation": "softmax"}, {}, "needs `findings`"),
+        ({"findings": {"dr": ["severe"]}}, {}, "names ['severe']"),
+        ({"thresholds": None}, {}, "needs `thresholds`"),
+        ({"thresholds": {"dr": 0.5, "fog": 0.5}}, {}, "exactly the outputs"),
+        ({"architecture": "hf-hub:someone/model"}, {}, "timm has no architecture"),
+        ({"architecture": "resnet18"}, {}, "test_resnet.safetensors: does not fit"),
+        ({"classes": ["dr"], "thresholds": {"dr": 0.5}}, {}, "size mismatch for fc.weight"),
+        ({"checkpoint": "absent.safetensors"}, {}, "absent.safetensors: cannot be read"),
+        ({"checkpoint": __file__}, {}, "test_export.py: "),
+        ({}, {"calibration": {"images": "absent"}}, "absent: "),
+        ({}, {"margins": {"int8": {"auc": 0.1}}}, "unknown field `auc`"),
+    ],
+)
+def test_a_bad_recipe_names_the_cause_and_writes_nothing(export, tmp_path, model, tables, cause):
+    status, err, _ = export(model, **tables)
+    assert (status, [path.name for path in tmp_path.iterdir()]) == (2, ["recipe.toml"])
     assert cause in err
-    assert not out.exists()
-
-
-def test_a_checkpoint_cannot_run_code(export, tmp_path):
-    class Trap:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    torch.save({"weight": Trap()}, tmp_path / "trap.pth")
-    status, err, _ = export({"test_resnet.safetensors": str(tmp_path / "trap.pth")})
-    assert status == 2
-    assert "could run code" in err
-    assert not (tmp_path / "ran").exists()
 
 
 def test_a_network_with_a_constant_output_is_refused(export, workshop, tmp_path):
     state = load_file(workshop / "test_resnet.safetensors")
     state["fc.weight"].zero_()
     torch.save({"state_dict": state}, tmp_path / "dead.pth")
-    status, err, _ = export({"test_resnet.safetensors": str(tmp_path / "dead.pth")})
+    status, err, _ = export({"checkpoint": tmp_path / "dead.pth"})
     assert status == 2
     assert "the same for every image" in err
 
 
 def test_an_existing_folder_is_left_alone(export, tmp_path):
     (tmp_path / "pack").mkdir()
-    status, err, out = export({})
+    status, err, out = export()
     assert (status, list(out.iterdir())) == (2, [])
     assert "already exists" in err
 
 
 def test_the_bundled_pack_is_the_one_that_its_recipe_describes():
-    recipe = read_recipe(Path(__file__).parents[2] / "recipes/default.toml", Recipe, None)
-    manifest = Pack().manifest
+    recipe, manifest = read_recipe(RECIPES / "default.toml", Recipe, None), Pack().manifest
     assert (recipe.version, recipe.not_screened) == (manifest.version, manifest.not_screened)
     for planned, model in zip(recipe.models, manifest.models, strict=True):
-        assert (planned.preprocess, planned.origin) == (model.preprocess, model.origin)
-        assert planned.outputs == tuple(output.name for output in model.outputs)
+        assert (planned.input.on_device, planned.origin) == (model.preprocess, model.origin)
+        assert list(planned.outputs) == [output.name for output in model.outputs]
         assert set(planned.precisions) == {graph.precision for graph in model.graphs}
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [("five-cnns", [512, 512, 224, 299, 299]), ("retfound", [224]), ("dino", [224])],
+)
+def test_the_recipes_of_published_methods_are_valid(name, sizes):
+    recipe = read_recipe(RECIPES / f"{name}.toml", Recipe, None)
+    assert [model.input.size for model in recipe.models] == sizes

@@ -21,6 +21,7 @@ sharp = {{ labels = "labels.csv", hazy = ["dark"] }}
 """
 MODEL = f"""
 [[models]]
+source = "timm"
 architecture = "test_resnet"
 checkpoint = "gate.safetensors"
 activation = "sigmoid"
@@ -39,21 +40,25 @@ quality = {{ labels = "labels.csv", rejects_caught = 0.99 }}
 {MODEL}
 name = "gate"
 role = "quality"
-outputs = ["gradable", "retina"]
+classes = ["gradable", "retina"]
 {MODEL}
 name = "placeholder"
 role = "detector"
-outputs = ["a", "b"]
-thresholds = {{ a = 0.5, b = 0.5 }}
+classes = ["a", "b"]
+findings = {{ a = ["a"] }}
+thresholds = {{ a = 0.5 }}
 """
 
 
 def test_a_trained_gate_exports_and_refuses_what_it_learnt_to(cli, save, healthy, tmp_path):
     eye = healthy[::5, ::5]
     rows = ["file,quality,dark"]
-    for index in range(16):
+    for index in range(96):
         dark = index % 2
-        save(blur(eye, 8 + index) // 5 if dark else eye[index:], f"{index}.png")
+        save(
+            blur(eye, 8 + index / 6) // 5 if dark else eye[index // 8 :, index % 8 :],
+            f"{index}.png",
+        )
         rows.append(f"{index}.png,{'reject' if dark else 'good'},{dark}")
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     (tmp_path / "train.toml").write_text(TRAIN)
@@ -66,7 +71,7 @@ def test_a_trained_gate_exports_and_refuses_what_it_learnt_to(cli, save, healthy
     assert status == 0, err
     with Screener(tmp_path / "pack") as screener:
         assert screener.screen(eye).quality.gradable
-        assert not screener.screen(blur(eye, 15) // 8).quality.gradable
+        assert not screener.screen(blur(eye, 15.1) // 5).quality.gradable
 
 
 def test_the_bundled_gate_is_trained_on_the_input_that_it_is_given():

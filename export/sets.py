@@ -1,0 +1,81 @@
+"""The photographs that a recipe names, divided among their jobs."""
+
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from eyedge.calibration import operating_points as fit
+from eyedge.calibration import selection
+from eyedge.calibration.photographs import Photographs
+from eyedge.errors import naming
+from eyedge.evaluation.labels import LabelledSet
+from eyedge.export.recipe import Recipe
+
+_MOST_HELD_BACK = 600  # images, when the parity set has to come from the calibration images
+
+
+class Sets(NamedTuple):
+    """`findings` and `quality` set thresholds. `healthy` is the part of `findings` with none."""
+
+    calibration: selection.CalibrationSet
+    parity: Photographs
+    findings: Photographs | None
+    healthy: Photographs | None
+    quality: Photographs | None
+
+
+def gather(recipe: Recipe, side: int) -> Sets:
+    """Read every set, so that a fault in any of them is found before the long work starts."""
+
+    @functools.cache
+    def read(source: Path, split: str | None) -> Photographs:
+        return Photographs.read(LabelledSet.read(source, split), side)
+
+    names, section = recipe.finding_names, recipe.calibration
+    findings = healthy = quality = None
+    if recipe.findings:
+        findings = read(recipe.findings.labels, recipe.findings.split)
+        for model in recipe.models:
+            for name in model.outputs if model.role == "detector" and not model.thresholds else ():
+                column = findings.labelled.column(name)
+                with naming(recipe.findings.labels):
+                    fit.require_both_classes(name, column)
+        labels = findings.labelled.labels(names) or {"": findings.labelled.column(names[0])}
+        healthy = findings.take(np.flatnonzero(fit.any_disease(labels) == 0).tolist())
+    if recipe.quality:
+        quality = read(recipe.quality.labels, recipe.quality.split)
+        quality.labelled.column("quality", fit.GRADES)
+
+    pool = LabelledSet.read(section.images, section.split)
+    parity = read(recipe.parity.images, recipe.parity.split) if recipe.parity else findings
+    if parity is None or set(pool.patients) <= set(parity.labelled.patients):
+        parity = (
+            _hold_back(pool, section.size, side) if parity is None else _part(parity, section.size)
+        )
+    barred = {*parity.labelled.patients, *parity.digests}
+    if section.record:
+        calibration = selection.rebuild(section.record, pool, names, side, barred)
+    else:
+        calibration = selection.draw(pool, section.size, names, side, barred)
+    return Sets(calibration, parity, findings, healthy, quality)
+
+
+def _hold_back(pool: LabelledSet, size: int, side: int) -> Photographs:
+    return Photographs.read(pool.take(_other_patients(pool, size)[:_MOST_HELD_BACK]), side)
+
+
+def _part(photographs: Photographs, size: int) -> Photographs:
+    return photographs.take(sorted(_other_patients(photographs.labelled, size)))
+
+
+def _other_patients(labelled: LabelledSet, size: int) -> list[int]:
+    """The rows left, in random order, once whole patients are set aside for calibration.
+
+    Calibration gets a third of the images, or fewer if its `size` is met.
+    """
+    distinct, owners = np.unique(labelled.patients, return_inverse=True)
+    turns = np.random.default_rng(0).permutation(len(distinct))[owners]
+    last = np.sort(turns)[min(size, len(turns) // 3)]
+    return [int(row) for row in np.argsort(turns, kind="stable") if turns[row] >= last]
