@@ -1,6 +1,6 @@
 """Screen one split of a labelled set through the whole product, and print how it did.
 
-python bench/accuracy.py LABELS.csv --split test [--pack P] [--backend B] [--precision P]
+python -m bench.accuracy LABELS.csv --split test [--pack P] [--backend B] [--precision P]
 """
 
 import argparse
@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from eyedge import Screener
-from eyedge.calibration.operating_points import GRADES, healthy_eyes
+from eyedge.calibration.operating_points import GRADES, any_disease
 from eyedge.evaluation.labels import LabelledSet
 
 
@@ -41,9 +41,8 @@ def main():
         auc = roc_auc_score(column[rows], [results[i].findings[name].probability for i in rows])
         print(f"{name}: AUC {auc:.4f}; positives {_decisions(results, column == 1)}")
     if labels:
-        diseased = np.any([column == 1 for column in labels.values()], axis=0)
-        print(f"diseased {_decisions(results, diseased)}")
-        print(f"healthy {_decisions(results, healthy_eyes(labels))}")
+        print(f"diseased {_decisions(results, any_disease(labels) == 1)}")
+        print(f"healthy {_decisions(results, any_disease(labels) == 0)}")
 
 
 def _decisions(results, chosen):

@@ -13,7 +13,9 @@ TIMINGS = pytest.StashKey[dict]()
 
 def pytest_addoption(parser):
     parser.addoption("--photographs", type=Path, help="a folder of 12 MP fundus JPEGs")
-    parser.addoption("--checkpoint", type=Path, help="the ResNet-18 state dict, for PyTorch")
+    parser.addoption(
+        "--checkpoint", type=Path, help="the bundled detector's state dict, for PyTorch"
+    )
 
 
 def pytest_configure(config):

@@ -36,7 +36,7 @@ def read_square(path, flags=cv2.IMREAD_COLOR):
 
 
 def pytorch(checkpoint):
-    network = timm.create_model("resnet18", num_classes=8, checkpoint_path=checkpoint)
+    network = timm.create_model("mobilenetv3_large_100", num_classes=8, checkpoint_path=checkpoint)
     network = network.eval().to(memory_format=torch.channels_last)
 
     @torch.inference_mode()
