@@ -106,7 +106,9 @@ class Workshop:
         peaks = largest_magnitudes(fp32, self.store, inputs)
         forecast = Forecast(self.gate, self.plan.name, "fp16")
         for wide in fp32_nodes(fp32, too_wide(fp32, peaks), trials, forecast):
-            note = f"The largest activation is {max(peaks.values()):.4g}."
+            made = (value for node in fp32.graph if node.name not in wide for value in node.outputs)
+            largest = max((peaks.get(edit.name_of(value), 0) for value in made), default=0)
+            note = f"The largest activation in FP16 is {largest:.4g}."
             narrow = [layer for layer in self.layers if layer not in wide]
             if self._try("fp16", "fp16", TARGETS, to_fp16(fp32, wide), narrow, [note]):
                 return wide
