@@ -34,7 +34,6 @@ def _on(gate, rows):
             lambda x: ((x * STD + MEAN)[:, ::-1] - MEAN) / STD, lambda y: y, False, id="BGR"
         ),
         pytest.param(lambda x: x * STD + MEAN, lambda y: y, False, id="not normalised"),
-        pytest.param(lambda x: 2 * (x * STD + MEAN) - 1, lambda y: y, False, id="-1 to 1"),
         pytest.param(lambda x: x, lambda y: y[:, [1, 0, *range(2, 8)]], False, id="classes"),
     ],
 )

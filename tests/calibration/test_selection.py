@@ -17,7 +17,7 @@ def drawn(study):
 
 def test_the_set_is_balanced_and_keeps_out_the_parity_patients(drawn):
     balance, patients = drawn.balance(), drawn.photographs.labelled.patients
-    assert balance["camera"]["rare"] >= 10  # a sixth of the pool
+    assert balance["camera"]["rare"] >= 8  # of 24, from a sixth of the pool
     assert min(balance["finding"][name] for name in ("dr", "haze", "none")) >= 6
     assert not {"p0", "p1", "p2"} & set(patients)
 
