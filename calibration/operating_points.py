@@ -61,7 +61,10 @@ def finding_thresholds(
         return bool(np.mean(~_referred(scores, thresholds)[healthy]) >= targets.specificity)
 
     if not holds(at(0, ambition=0)):
-        raise RecipeError(f"no thresholds reach a specificity of {targets.specificity}")
+        fixed = f", since those of {list(stated)} are not being fitted and refer healthy eyes too"
+        raise RecipeError(
+            f"no thresholds reach a specificity of {targets.specificity}{fixed if stated else ''}"
+        )
     if not holds(at(0)):
         ambition = _most(lambda ambition: holds(at(0, ambition)), 1)
         reachable = ", ".join(
