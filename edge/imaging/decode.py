@@ -31,13 +31,16 @@ _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, Image.Decompre
 
 
 class ImageFile:
-    """A file whose header has been read and checked, and whose pixels can be decoded."""
+    """A file whose header has been read and checked, and whose pixels can be decoded.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._data = _read(path)
+    `data` is its content, for one that has been read already.
+    """
+
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
+        self.path = path
+        self.data = read_file(path) if data is None else data
         try:
-            self._image = Image.open(io.BytesIO(self._data), formats=FORMATS)
+            self._image = Image.open(io.BytesIO(self.data), formats=FORMATS)
         except UnidentifiedImageError:
             raise ImageError(f"{path}: not a JPEG, PNG, TIFF, BMP or WebP image") from None
         except _DAMAGE as error:
@@ -45,6 +48,9 @@ class ImageFile:
         self.width, self.height = self._image.size
         check_size(path, self.width, self.height)
         self._scalable = self._image.format in ("JPEG", "MPO") and self._image.mode != "CMYK"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def reduction_for(self, extent: int, wanted: int) -> int:
         """The largest factor on offer that keeps `wanted` of `extent` full-size pixels."""
@@ -57,14 +63,14 @@ class ImageFile:
             pixels = self._decode_jpeg(reduction) if self._scalable else self._decode_other()
             orientation = self._image.getexif().get(ExifTags.Base.Orientation, 1)
         except _DAMAGE as error:
-            raise ImageError(f"{self._path}: damaged or cut short: {error}") from error
+            raise ImageError(f"{self.path}: damaged or cut short: {error}") from error
         swap, rows, columns = _ORIENTATIONS.get(orientation, (False, 1, 1))
         return (pixels.transpose(1, 0, 2) if swap else pixels)[::rows, ::columns]
 
     def _decode_jpeg(self, reduction: int) -> Pixels:
         # Strict, because libjpeg otherwise paints missing data grey and only warns.
         pixels: Pixels = simplejpeg.decode_jpeg(
-            self._data,
+            self.data,
             min_width=-(-self.width // reduction),
             min_height=-(-self.height // reduction),
             strict=True,
@@ -85,7 +91,8 @@ def check_size(name: object, width: int, height: int) -> None:
         raise ImageError(f"{name}: {width} x {height} pixels; the limits are 1 and {MAX_PIXELS:,}")
 
 
-def _read(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
+    """The content of a regular file within the limit of size."""
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):

@@ -1,8 +1,12 @@
 """Find the lit field of a fundus camera in a frame."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+from eyedge.imaging.outline import Circle, Points, find_lens, fit_circle
 
 Pixels = NDArray[np.uint8]
 """An RGB image, shaped (height, width, 3)."""
@@ -15,15 +19,44 @@ BRIGHTEST_SURROUND = 48  # with brighter corners than this, the picture fills it
 SMALLEST_FIELD = 12  # thumbnail pixels across
 SHORTEST_CHORD = 6  # lit pixels in a line at the field's edge
 NARROWEST_FIELD = 0.3  # shorter side over longer side
+FAINTEST_TEXT = 96
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def of(self, frame: Pixels) -> Pixels:
+        """The part of `frame` within it."""
+        return frame[self.y : self.y + self.height, self.x : self.x + self.width]
+
+
+class Field(NamedTuple):
+    """`pixels` is what `box` holds, without any text or lens rim around the field.
+
+    `missing` is how much more of the field's diameter is cut off one side than the other.
+    """
+
+    pixels: Pixels
+    box: Box
+    missing: float
 
 
 def crop_fundus(frame: Pixels) -> Pixels | None:
-    """Return the bounding box of the largest lit area as a view of `frame`, if there is one.
+    """Return the pixels of the field in `frame`, if there is one."""
+    field = find_field(frame)
+    return None if field is None else field.pixels
 
-    This is geometry alone. Whether the area shows a retina is for the quality network to say.
+
+def find_field(frame: Pixels) -> Field | None:
+    """Find the largest lit area, or the lens within it.
+
+    This is geometry alone. Whether the field shows a retina is for the quality network to say.
     """
-    step = max(1, max(frame.shape[:2]) // THUMBNAIL_SIDE)
-    thumbnail = _brightness(frame[::step, ::step])
+    small, step = _thumbnail(frame)
+    thumbnail = brightness(small)
     surround = int(np.sort(thumbnail[[0, 0, -1, -1], [0, -1, 0, -1]])[1])
     level = LIT_MARGIN + (surround if BLACK < surround <= BRIGHTEST_SURROUND else 0)
     # A bright field scatters a glow onto its surround, which must not widen the crop.
@@ -32,33 +65,89 @@ def crop_fundus(frame: Pixels) -> Pixels | None:
 
     # Opening removes burnt-in text and specks, and the bridges that would join them to the field.
     lit = cv2.morphologyEx((thumbnail > level).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
-    count, _, areas, _ = cv2.connectedComponentsWithStats(lit)
+    count, labels, areas, _ = cv2.connectedComponentsWithStats(lit)
     if count < 2:
         return None
-    x, y, width, height = areas[1 + np.argmax(areas[1:, cv2.CC_STAT_AREA]), :4].tolist()
-    if min(width, height) < max(SMALLEST_FIELD, NARROWEST_FIELD * max(width, height)):
+    largest = 1 + int(np.argmax(areas[1:, cv2.CC_STAT_AREA]))
+    rough = Box(*areas[largest, :4].tolist())
+    if min(rough[2:]) < max(SMALLEST_FIELD, NARROWEST_FIELD * max(rough[2:])):
         return None
+    hull = cv2.convexHull(cv2.findNonZero((labels == largest).view(np.uint8))).reshape(-1, 2)
+    circle = fit_circle(hull)
+    is_round = len(hull) > 8 and np.mean(circle.misses(hull) < 0.05 + 1 / circle.radius) > 0.8
 
-    # The thumbnail places each edge within two steps. The frame itself places it exactly, so that
-    # padding a photograph does not move its crop.
-    rough = frame[
-        max(0, (y - 2) * step) : (y + height + 1) * step + 1,
-        max(0, (x - 2) * step) : (x + width + 1) * step + 1,
-    ]
-    depth = 3 * step
-    columns = rough.transpose(1, 0, 2)
-    top, bottom, left, right = (
-        _dark_lines(lines[:depth], level) for lines in (rough, rough[::-1], columns, columns[::-1])
-    )
-    return rough[top : rough.shape[0] - bottom, left : rough.shape[1] - right]
+    # A room that is lit around a dark rim may be the largest area, and the fundus apart from it.
+    box = _exact(frame, rough, step, level)
+    if lens := _lens(frame, box if is_round else Box(0, 0, *frame.shape[1::-1]), bool(is_round)):
+        box = _around(lens, frame)
+        return Field(_within(frame, box, lens.points()), box, _missing(lens, box))
+
+    pixels, margin = box.of(frame), 1 + 3 / circle.radius
+    outline = (hull - circle[:2]) * margin + circle[:2]
+    beside = cv2.fillConvexPoly(thumbnail.copy(), np.rint(outline).astype(np.int32), (0,))
+    if rough.of(np.asarray(beside, np.uint8)).max() > FAINTEST_TEXT:
+        pixels = _within(frame, box, outline * step)
+    return Field(pixels, box, _missing(circle, rough) if is_round else 0.0)
 
 
-def _brightness(pixels: Pixels) -> NDArray[np.uint8]:
+def brightness(pixels: Pixels) -> NDArray[np.uint8]:
+    """Each pixel's brightest channel."""
     brightest: NDArray[np.uint8] = np.maximum(pixels[..., 0], pixels[..., 1])
     return np.maximum(brightest, pixels[..., 2], out=brightest)
 
 
+def _thumbnail(frame: Pixels) -> tuple[Pixels, int]:
+    step = max(1, max(frame.shape[:2]) // THUMBNAIL_SIDE)
+    return np.ascontiguousarray(frame[::step, ::step]), step
+
+
+def _exact(frame: Pixels, rough: Box, step: int, level: int) -> Box:
+    """Place on the frame the edges that the thumbnail has within two steps.
+
+    Padding a photograph then does not move its crop.
+    """
+    x, y = max(0, (rough.x - 2) * step), max(0, (rough.y - 2) * step)
+    rows = frame[
+        y : (rough.y + rough.height + 1) * step + 1, x : (rough.x + rough.width + 1) * step + 1
+    ]
+    columns = rows.transpose(1, 0, 2)
+    top, bottom, left, right = (
+        _dark_lines(lines[: 3 * step], level)
+        for lines in (rows, rows[::-1], columns, columns[::-1])
+    )
+    return Box(x + left, y + top, len(columns) - left - right, len(rows) - top - bottom)
+
+
 def _dark_lines(lines: Pixels, level: int) -> int:
     """Count the lines before the first that crosses the field, not just noise or ringing."""
-    crossed = np.count_nonzero(_brightness(lines) > level, axis=1) >= SHORTEST_CHORD
+    crossed = np.count_nonzero(brightness(lines) > level, axis=1) >= SHORTEST_CHORD
     return int(np.argmax(crossed)) if crossed.any() else len(lines)
+
+
+def _lens(frame: Pixels, area: Box, is_round: bool) -> Circle | None:
+    small, step = _thumbnail(area.of(frame))
+    if (found := find_lens(small, is_round)) is None:
+        return None
+    lens = Circle(area.x + found.x * step, area.y + found.y * step, found.radius * step)
+    if found.radius < THUMBNAIL_SIDE / 4:  # too few thumbnail pixels to place it well
+        closer = _around(lens._replace(radius=1.4 * lens.radius), frame)
+        if max(closer[2:]) < 0.8 * max(area[2:]):
+            return _lens(frame, closer, is_round) or lens
+    return lens
+
+
+def _around(circle: Circle, frame: Pixels) -> Box:
+    corners = np.array(circle[:2]) + np.array([[-1], [1]]) * circle.radius
+    start, end = np.rint(corners).astype(int).clip(0, frame.shape[1::-1])
+    return Box(*start.tolist(), *(end - start).tolist())
+
+
+def _within(frame: Pixels, box: Box, outline: Points) -> Pixels:
+    mask = np.zeros((box.height, box.width), np.uint8)
+    cv2.fillConvexPoly(mask, np.rint(outline - box[:2]).astype(np.int32), (1,))
+    return np.asarray(cv2.copyTo(box.of(frame), mask), np.uint8)
+
+
+def _missing(circle: Circle, box: Box) -> float:
+    middle = box.x + (box.width - 1) / 2, box.y + (box.height - 1) / 2
+    return float(max(abs(circle.x - middle[0]), abs(circle.y - middle[1])) / circle.radius)

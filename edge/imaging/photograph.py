@@ -4,21 +4,38 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from eyedge.errors import ImageError
 from eyedge.imaging.decode import ImageFile, check_size
-from eyedge.imaging.fundus import Pixels, crop_fundus
+from eyedge.imaging.fundus import Box, Pixels, find_field
 
 Source = str | os.PathLike[str] | Pixels
 
 
 @dataclass(frozen=True)
 class View:
-    """The fundus's bounding box, and its longer side in the source's own pixels."""
+    """The fundus, and its `box` in the source's own pixels. `missing` is as for a `Field`."""
 
     pixels: Pixels
-    diameter: int
+    box: Box
+    missing: float
+
+    @property
+    def diameter(self) -> int:
+        """The longer side of the box."""
+        return max(self.box.width, self.box.height)
+
+    def reduced(self, side: int) -> "View":
+        """Halved for as long as that leaves `side` pixels across."""
+        pixels = self.pixels
+        while max(pixels.shape) >= 2 * side and min(pixels.shape[:2]) >= 2:
+            height, width = pixels.shape[0] // 2, pixels.shape[1] // 2
+            even = pixels[: 2 * height, : 2 * width]
+            halved = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
+            pixels = np.asarray(halved, np.uint8)
+        return View(pixels, self.box, self.missing)
 
 
 def load_view(source: Source, side: int) -> View | None:
@@ -35,7 +52,7 @@ def load_view(source: Source, side: int) -> View | None:
         check_size("array", source.shape[1], source.shape[0])
         return _view(source, reduction=1)
 
-    file = ImageFile(Path(source))
+    file = source if isinstance(source, ImageFile) else ImageFile(Path(source))
     # A camera's field usually spans the frame's shorter side. If it proves smaller, decode again.
     reduction = file.reduction_for(min(file.width, file.height), side)
     view = _view(file.decode(reduction), reduction)
@@ -45,5 +62,6 @@ def load_view(source: Source, side: int) -> View | None:
 
 
 def _view(frame: Pixels, reduction: int) -> View | None:
-    crop = crop_fundus(frame)
-    return None if crop is None else View(crop, max(crop.shape[:2]) * reduction)
+    if (field := find_field(frame)) is None:
+        return None
+    return View(field.pixels, Box(*(length * reduction for length in field.box)), field.missing)
