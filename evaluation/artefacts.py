@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from eyedge.capture.simulator import streak
 from eyedge.imaging import Pixels
 
 _Image = NDArray[np.float32]
@@ -15,6 +16,13 @@ Rng = np.random.Generator
 def blur(pixels: Pixels, sigma: float) -> Pixels:
     """Gaussian blur, with `sigma` in pixels of a fundus 512 across."""
     return np.asarray(cv2.GaussianBlur(pixels, (0, 0), sigma * max(pixels.shape) / 512), np.uint8)
+
+
+def smear(pixels: Pixels, length: float, angle: float) -> Pixels:
+    """Motion blur, with `length` in pixels of a fundus 512 across."""
+    length *= max(pixels.shape) / 512
+    kernel = streak(length * np.cos(angle), length * np.sin(angle))
+    return np.asarray(cv2.filter2D(pixels, -1, kernel), np.uint8)
 
 
 def spoil(pixels: Pixels, rng: Rng) -> Pixels:
@@ -29,12 +37,7 @@ def _defocus(pixels: Pixels, rng: Rng) -> _Image:
 
 
 def _motion(pixels: Pixels, rng: Rng) -> _Image:
-    reach = round(rng.uniform(0.015, 0.05) * max(pixels.shape)) + 1
-    angle = rng.uniform(0, np.pi)
-    dx, dy = round(reach * np.cos(angle)), round(reach * np.sin(angle))
-    kernel = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
-    cv2.line(kernel, (reach - dx, reach - dy), (reach + dx, reach + dy), (1.0,))
-    return np.asarray(cv2.filter2D(pixels, -1, kernel / kernel.sum()), np.float32)
+    return smear(pixels, rng.uniform(16, 52), rng.uniform(0, np.pi)).astype(np.float32)
 
 
 def _too_dark(pixels: Pixels, rng: Rng) -> _Image:

@@ -41,16 +41,16 @@ def golden_tolerance(errors: Table, got: Table, golden: Table, precision: Precis
     return min(max(_LEAST_TOLERANCE[precision], 5 * typical, needed), ceiling)
 
 
-def paint_lesions(crop: Pixels) -> Pixels:
+def paint_lesions(crop: Pixels, seed: int = 0, severity: float = 1) -> Pixels:
     """Scatter spots that resemble haemorrhages and hard exudates over a fundus."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     painted = crop.astype(np.float32)
     side = min(crop.shape[:2])
     for colour, count, largest in (((120, 30, 20), 60, 0.014), ((250, 210, 110), 50, 0.008)):
         spots = np.zeros(crop.shape[:2], np.float32)
-        for _ in range(count):
+        for _ in range(round(count * severity)):
             centre = np.rint(rng.uniform(0.2, 0.8, 2) * crop.shape[1::-1]).astype(int).tolist()
-            axes = np.ceil(rng.uniform(0.002, largest, 2) * side).astype(int).tolist()
+            axes = np.ceil(rng.uniform(0.002, largest * severity, 2) * side).astype(int).tolist()
             cv2.ellipse(spots, centre, axes, rng.uniform(0, 180), 0, 360, (0.8,), -1)
         opacity = cv2.GaussianBlur(spots, (0, 0), side / 512)[..., None]
         painted += opacity * (np.array(colour, np.float32) - painted)

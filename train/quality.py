@@ -1,7 +1,9 @@
-"""Train the network that says whether a picture is a retina, and whether it can be graded."""
+"""Train the network that says whether a picture is a retina, gradable and in focus."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,15 +12,17 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
-from tqdm import tqdm, trange
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from tqdm import tqdm
 
-from eyedge.calibration.operating_points import GRADES
 from eyedge.errors import RecipeError
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.export.recipe_file import Labels, Section
 from eyedge.imaging import Pixels, Preprocess, load_view
-from eyedge.train.quality_examples import QualityExamples
+from eyedge.train.quality_examples import FULL_SIDE, QualityExamples
 
+_TARGETS = {"good": 1.0, "usable": 0.85, "reject": 0.0}  # the middle grade is nearer to reject
+_T = TypeVar("_T")
 _Count = Annotated[int, msgspec.Meta(ge=2)]
 
 
@@ -29,7 +33,7 @@ class Sharp(Labels, kw_only=True):
 
 
 class QualityRecipe(Section, kw_only=True):
-    """What `eyedge train` reads."""
+    """What `eyedge train` reads. `focus` adds the output `sharp`."""
 
     architecture: str
     pretrained: bool
@@ -41,6 +45,7 @@ class QualityRecipe(Section, kw_only=True):
     graded: Labels
     validation: Labels
     sharp: Sharp
+    focus: bool = False
 
 
 def train_quality(recipe: QualityRecipe, out: Path) -> float:
@@ -48,60 +53,73 @@ def train_quality(recipe: QualityRecipe, out: Path) -> float:
     if not timm.is_model(recipe.architecture):
         raise RecipeError(f"timm has no architecture {recipe.architecture!r}")
     out.parent.mkdir(parents=True, exist_ok=True)
-    side = recipe.preprocess.side
-    validation = _graded(recipe.validation, side)
+    validation = _graded(recipe.validation)
     examples = QualityExamples(
-        _graded(recipe.graded, side), *_sharp_and_hazy(recipe.sharp, side), recipe.preprocess
+        _graded(recipe.graded), *_sharp_and_hazy(recipe.sharp), recipe.preprocess
     )
 
     torch.manual_seed(recipe.seed)
     rng = np.random.default_rng(recipe.seed)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    network = timm.create_model(recipe.architecture, pretrained=recipe.pretrained, num_classes=2)
+    outputs = 3 if recipe.focus else 2
+    network = timm.create_model(recipe.architecture, recipe.pretrained, num_classes=outputs)
     network.to(device).to(memory_format=torch.channels_last)
+    # The mean of the last tenth or so of the steps is steadier than any one of them.
+    averaging = get_ema_multi_avg_fn(max(0, 1 - 10 / recipe.steps))
+    averaged = AveragedModel(network, multi_avg_fn=averaging, use_buffers=True)
     optimiser = torch.optim.AdamW(network.parameters(), recipe.rate, weight_decay=0.02)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, recipe.steps)
-    for _ in (progress := trange(recipe.steps, desc="Training", disable=None)):
-        inputs, targets = (
-            torch.from_numpy(array).to(device) for array in examples.batch(recipe.batch, rng)
-        )
+    batches = _ahead(lambda: examples.batch(recipe.batch, rng), recipe.steps)
+    for batch in (progress := tqdm(batches, "Training", recipe.steps, disable=None)):
+        inputs, targets = (torch.from_numpy(array).to(device) for array in batch)
         logits = network(inputs.contiguous(memory_format=torch.channels_last))
+        targets = targets[:, :outputs]
         known = ~targets.isnan()
         loss = torch.nn.functional.binary_cross_entropy_with_logits(logits[known], targets[known])
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
         schedule.step()
+        averaged.update_parameters(network)
         progress.set_postfix(loss=loss.item(), refresh=False)
 
-    network.cpu().eval()
+    network = averaged.module.cpu().eval()
     save_file({name: value.contiguous() for name, value in network.state_dict().items()}, out)
     with torch.inference_mode():
         scores = [
             network(torch.from_numpy(recipe.preprocess(crop)))[0, 0] for crop, _ in validation
         ]
-    return float(roc_auc_score([gradable for _, gradable in validation], scores))
+    return float(roc_auc_score([grade > 0 for _, grade in validation], scores))
 
 
-def _graded(section: Labels, side: int) -> list[tuple[Pixels, float]]:
+def _ahead(make: Callable[[], _T], count: int) -> Iterator[_T]:
+    """Make each item while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(make)
+        for _ in range(count):
+            ready, coming = coming.result(), pool.submit(make)
+            yield ready
+
+
+def _graded(section: Labels) -> list[tuple[Pixels, float]]:
     labelled = LabelledSet.read(section.labels, section.split)
-    grades = labelled.column("quality", GRADES)
+    grades = labelled.column("quality", _TARGETS)
     graded = [
         (crop, float(grade))
-        for crop, grade in zip(_crops(labelled.files, side), grades, strict=True)
+        for crop, grade in zip(_crops(labelled.files), grades, strict=True)
         if crop is not None and not np.isnan(grade)
     ]
-    if len({grade for _, grade in graded}) < 2:
+    if len({grade > 0 for _, grade in graded}) < 2:
         raise RecipeError(f"{section.labels}: the split needs both gradable and reject images")
     return graded
 
 
-def _sharp_and_hazy(section: Sharp, side: int) -> tuple[list[Pixels], list[Pixels]]:
+def _sharp_and_hazy(section: Sharp) -> tuple[list[Pixels], list[Pixels]]:
     labelled = LabelledSet.read(section.labels, section.split)
     columns = [labelled.column(name) for name in section.hazy]
     sharp: list[Pixels] = []
     hazy: list[Pixels] = []
-    for row, crop in enumerate(_crops(labelled.files, side)):
+    for row, crop in enumerate(_crops(labelled.files)):
         if crop is not None:
             (hazy if any(column[row] == 1 for column in columns) else sharp).append(crop)
     if not sharp:
@@ -109,14 +127,14 @@ def _sharp_and_hazy(section: Sharp, side: int) -> tuple[list[Pixels], list[Pixel
     return sharp, hazy
 
 
-def _crops(files: list[Path], side: int) -> list[Pixels | None]:
-    """Load each fundus, no more than half as large again as the network's input."""
+def _crops(files: list[Path]) -> list[Pixels | None]:
+    """Load each fundus, no larger than the size at which blur is measured."""
     crops: list[Pixels | None] = []
     for file in tqdm(files, desc="Reading", disable=None):
-        if (view := load_view(file, side)) is None:
+        if (view := load_view(file, FULL_SIDE)) is None:
             crops.append(None)
             continue
         image = Image.fromarray(view.pixels)
-        image.thumbnail((side * 3 // 2, side * 3 // 2))
+        image.thumbnail((FULL_SIDE, FULL_SIDE))
         crops.append(np.asarray(image))
     return crops
