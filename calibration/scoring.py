@@ -7,13 +7,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from eyedge.calibration.journal import Journal, Table
 from eyedge.calibration.photographs import Photographs
 from eyedge.imaging import Preprocess
 from eyedge.pack import Precision, Target
 from eyedge.pack.manifest import INPUT
-from eyedge.runtime.cpu import Infer
 from eyedge.runtime.onnxruntime import open_session
+
+Infer = Callable[[NDArray[np.float32]], Table]
 
 
 class Runtime(NamedTuple):

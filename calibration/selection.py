@@ -121,7 +121,7 @@ def _rarest_findings(labelled: LabelledSet, findings: Sequence[str]) -> list[str
 def _traits(photographs: Photographs, findings: Sequence[str]) -> list[Traits]:
     """Where no column states them, EXIF gives the camera and the bundled gate the quality."""
     pack, labelled = Pack(), photographs.labelled
-    gate, (gradable, retina) = pack.manifest.gate, pack.manifest.gate.outputs
+    gate, (gradable, retina, *_) = pack.manifest.gate, pack.manifest.gate.outputs
     session = open_session(pack.folder / gate.graph("cpu", "fp32").file)
     stated = _rarest_findings(labelled, findings), labelled.text("camera"), labelled.text("quality")
     traits = []

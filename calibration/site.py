@@ -20,7 +20,7 @@ from eyedge.errors import RecipeError, naming
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.statistics import Array
 from eyedge.pack import Manifest, Pack
-from eyedge.pack.manifest import Output, Validation
+from eyedge.pack.manifest import Output, Validation, deciles_of
 
 
 class Fitted(NamedTuple):
@@ -57,7 +57,11 @@ def calibrate_for_site(
         with naming(labelled.source):
             refitted, validation = _refit(logits, labels, targets)
         models = [
-            msgspec.structs.replace(model, outputs=tuple(refitted.get(o, o) for o in model.outputs))
+            msgspec.structs.replace(
+                model,
+                outputs=tuple(refitted.get(o, o) for o in model.outputs),
+                deciles=deciles_of(reference[model.name]),
+            )
             for model in old.models
         ]
         rules = msgspec.structs.replace(old, models=tuple(models)).rules

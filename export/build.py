@@ -147,7 +147,7 @@ def _manifest(
             Golden(file, dict(zip((model.name for model in models), answers, strict=True)))
         )
     return Manifest(
-        format=1,
+        format=2,
         name=recipe.name,
         version=recipe.version,
         notes=recipe.notes,

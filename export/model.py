@@ -17,11 +17,12 @@ from eyedge.calibration.store import Store, narrow
 from eyedge.calibration.variants import Plan, Variant, Workshop
 from eyedge.calibration.whole_pack import recheck
 from eyedge.errors import ParityError
+from eyedge.export.evidence import Mapper, find_mapper
 from eyedge.export.golden import golden_tolerance
 from eyedge.export.reference import Reference
 from eyedge.imaging import Pixels
 from eyedge.pack import Model, Pack
-from eyedge.pack.manifest import Graph
+from eyedge.pack.manifest import Graph, deciles_of
 
 
 class Exported(NamedTuple):
@@ -54,7 +55,9 @@ def export_model(
 
     last = {variant.file: variant for variant in workshop.tried}
     store = Store(folder / f"{recipe.name}.weights")
-    graphs = [graph for variant in last.values() if (graph := _ship(variant, reference, store))]
+    mapper = find_mapper(reference, gate.photographs) if recipe.role == "detector" else None
+    shipped = (_ship(variant, reference, mapper, store) for variant in last.values())
+    graphs = list(filter(None, shipped))
     model = None
     if workshop.tried[0].comparison.passed:
         model = Model(
@@ -62,6 +65,8 @@ def export_model(
             role=recipe.role,
             preprocess=preprocess,
             outputs=tuple(gate.rules.outputs[recipe.name]),
+            evidence=mapper.evidence if mapper else None,
+            deciles=deciles_of(reference.parity),
             licence=recipe.licence,
             origin=recipe.origin,
             layers=len(workshop.layers),
@@ -86,7 +91,9 @@ def borrow_gate(
     return Exported(model, answers, logits, comparisons, {})
 
 
-def _ship(variant: Variant, reference: Reference, store: Store) -> Graph | None:
+def _ship(
+    variant: Variant, reference: Reference, mapper: Mapper | None, store: Store
+) -> Graph | None:
     """Write a variant that has passed the gate, and that a device can check. Fail it otherwise."""
     if not (comparison := variant.comparison).passed:
         return None
@@ -97,6 +104,8 @@ def _ship(variant: Variant, reference: Reference, store: Store) -> Graph | None:
         comparison.passed, comparison.failures = False, [str(error)]
         return None
     narrow(model := ir.load(variant.saved.path))
+    if mapper:
+        mapper.attach(model)
     store.save(model, variant.file)
     wider = variant.wider_layers
     return Graph(

@@ -75,8 +75,8 @@ class ModelRecipe(Section, kw_only=True, tag_field="source"):
             raise ValueError(f"a {self.activation} head needs `findings`, to map classes to them")
         for finding, members in self.outputs.items():
             self._check_members(finding, members, self.classes)
-        if self.role == "quality" and tuple(self.outputs) != GATE_OUTPUTS:
-            raise ValueError(f"a quality model's outputs are {list(GATE_OUTPUTS)}")
+        if self.role == "quality" and tuple(self.outputs) not in GATE_OUTPUTS:
+            raise ValueError(f"a quality model's outputs are one of {GATE_OUTPUTS}")
         if self.thresholds is not None and self.thresholds.keys() != self.outputs.keys():
             raise ValueError(f"`thresholds` must name exactly the outputs {list(self.outputs)}")
         if not self.auc.keys() <= self.outputs.keys():

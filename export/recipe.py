@@ -41,6 +41,7 @@ class QualityLabels(Labels, kw_only=True):
     """Graded photographs that set the quality model's thresholds."""
 
     rejects_caught: Threshold
+    least_sharpness: Threshold = 0.5
 
 
 class Recipe(Section, kw_only=True):

@@ -21,6 +21,7 @@ def gate_outputs(gate: Reference, recipe: Recipe, sets: Sets) -> tuple[Output, .
         with naming(recipe.quality.labels):
             scores = _scores([(gate, gate.fitting)])
             thresholds = fit.gate_thresholds(scores, grades, recipe.quality.rejects_caught)
+        thresholds["sharp"] = recipe.quality.least_sharpness
     return tuple(Output(name, thresholds[name], None, 1, 0) for name in gate.recipe.outputs)
 
 

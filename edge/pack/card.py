@@ -35,6 +35,8 @@ def _section(model: Model) -> Iterator[str]:
         f"Input: {preprocess.side} px, {preprocess.filter}, "
         f"RGB mean {preprocess.mean} and deviation {preprocess.std}."
     )
+    if model.role == "detector":
+        yield f"Heat maps: {'class activation maps' if model.evidence else 'by occlusion'}."
     yield _table(
         ["Output", "Threshold", "Refers in a poor image from", "Probability"],
         *map(_output_row, model.outputs),

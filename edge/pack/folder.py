@@ -100,13 +100,21 @@ class _Header(msgspec.Struct):
     format: int
 
 
+class _Models(msgspec.Struct):
+    models: list[dict[str, object]]
+
+
 def _decode(data: bytes) -> Manifest:
     try:
         if (found := msgspec.json.decode(data, type=_Header).format) > FORMAT:
             raise ValueError(
                 f"its format is {found} and this eyedge reads {FORMAT}: upgrade eyedge"
             )
-        return msgspec.json.decode(data, type=Manifest)
+        fields = msgspec.json.decode(data)
+        if found == 1:
+            models, added = msgspec.convert(fields, _Models).models, ("evidence", "deciles")
+            fields |= {"format": 2, "models": [model | dict.fromkeys(added) for model in models]}
+        return msgspec.convert(fields, Manifest)
     except msgspec.DecodeError as error:
         raise ValueError(f"{FILE_NAME} is not valid: {error}") from error
 

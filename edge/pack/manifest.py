@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from eyedge.imaging import Preprocess
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "manifest.json"
-INPUT, OUTPUT = "image", "logits"
-GATE_OUTPUTS = ("gradable", "retina")
+INPUT, OUTPUT, EVIDENCE = "image", "logits", "evidence"
+GATE_OUTPUTS = [("gradable", "retina"), ("gradable", "retina", "sharp")]
 
 Precision = Literal["fp32", "fp16", "int8"]
 PRECISIONS: tuple[Precision, ...] = ("fp32", "fp16", "int8")
@@ -29,6 +29,7 @@ Text = Annotated[str, Meta(min_length=1)]
 Threshold = Annotated[float, Meta(gt=0, lt=1)]
 _FileName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}\Z")]
 _Share = Annotated[float, Meta(ge=0, le=1)]
+_Deciles = Annotated[tuple[float, ...], Meta(min_length=9, max_length=9)]
 _Count = Annotated[int, Meta(ge=1)]
 
 
@@ -88,6 +89,13 @@ class Rules(NamedTuple):
     min_fundus_px: int
 
 
+class Evidence(_Record, frozen=True):
+    """A map for each output, `cells` across, of the central share of the input that it `covers`."""
+
+    cells: Annotated[int, Meta(ge=2, le=256)]
+    covers: Annotated[float, Meta(gt=0, le=1)]
+
+
 class Model(_Record, frozen=True):
     """One network, at each of its precisions."""
 
@@ -95,6 +103,8 @@ class Model(_Record, frozen=True):
     role: Role
     preprocess: Preprocess
     outputs: Annotated[tuple[Output, ...], Meta(min_length=1)]
+    evidence: Evidence | None
+    deciles: tuple[_Deciles, ...] | None
     licence: Text
     origin: Text
     layers: Annotated[int, Meta(ge=0)]
@@ -107,8 +117,18 @@ class Model(_Record, frozen=True):
         require_distinct("graph", served)
         if any(f"fp32 for {target}" not in served for target in TARGETS):
             raise ValueError(f"{self.name} needs an fp32 graph for every target")
+        if self.deciles is not None and len(self.deciles) != len(self.outputs):
+            raise ValueError(f"{self.name}: `deciles` needs a row for each output")
         if any((output.confident is None) != (self.role == "quality") for output in self.outputs):
             raise ValueError(f"{self.name}: `confident` is set for findings, and only for them")
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each output tensor of its graphs, in order."""
+        shapes: dict[str, tuple[int, ...]] = {OUTPUT: (1, len(self.outputs))}
+        if self.evidence:
+            shapes[EVIDENCE] = (*shapes[OUTPUT], self.evidence.cells, self.evidence.cells)
+        return shapes
 
     def graph(self, target: Target, precision: Precision) -> Graph:
         """The graph at `precision`, or at the next wider one if it does not ship in that."""
@@ -138,7 +158,7 @@ class Validation(_Record, frozen=True):
 class Manifest(_Record, frozen=True):
     """Everything about a pack except its tensors and pictures."""
 
-    format: Literal[1]
+    format: Literal[2]
     name: Name
     version: Version
     notes: str
@@ -153,8 +173,8 @@ class Manifest(_Record, frozen=True):
         require_distinct("model", (model.name for model in self.models))
         require_distinct("finding", self.findings)
         gates = [model for model in self.models if model.role == "quality"]
-        if [tuple(output.name for output in gate.outputs) for gate in gates] != [GATE_OUTPUTS]:
-            raise ValueError(f"a pack needs one quality model, with outputs {GATE_OUTPUTS}")
+        if len(gates) != 1 or tuple(o.name for o in gates[0].outputs) not in GATE_OUTPUTS:
+            raise ValueError(f"a pack needs one quality model, with outputs among {GATE_OUTPUTS}")
         if not self.detectors:
             raise ValueError("a pack needs at least one detector")
         needed = {case.file for case in self.golden} | {model.weights for model in self.models}
@@ -202,6 +222,12 @@ class Manifest(_Record, frozen=True):
 def sigmoid(logits: ArrayLike) -> NDArray[np.float64]:
     """Probabilities in double precision, which keeps large logits apart."""
     return np.asarray(np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64))))
+
+
+def deciles_of(logits: ArrayLike) -> tuple[tuple[float, ...], ...]:
+    """Where each output's logits lie, from a table shaped (images, outputs)."""
+    cuts = np.quantile(np.asarray(logits, np.float64), np.arange(1, 10) / 10, axis=0)
+    return tuple(map(tuple, cuts.T.round(4).tolist()))
 
 
 def saturate(logits: ArrayLike) -> NDArray[np.float64]:

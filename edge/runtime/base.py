@@ -12,10 +12,13 @@ from numpy.typing import NDArray
 from eyedge.errors import BackendError
 from eyedge.imaging import Pixels
 from eyedge.pack import Network
-from eyedge.pack.manifest import INPUT, OUTPUT
+from eyedge.pack.manifest import INPUT
 
 Logits = dict[str, NDArray[np.float32]]
 """Each model's outputs, by model name."""
+
+Tensors = Sequence[NDArray[Any]]
+"""One network's output tensors, in the order of `Model.shapes`."""
 
 Signature = Mapping[str, tuple[str, tuple[int, ...]]]
 """The type and shape of each input and output, by tensor name."""
@@ -35,6 +38,13 @@ class Layer(NamedTuple):
     precision: str
 
 
+class Inference(NamedTuple):
+    """`evidence` has maps shaped (outputs, cells, cells), for the models that give them."""
+
+    logits: Logits
+    evidence: dict[str, NDArray[np.float32]]
+
+
 class Runner(ABC):
     """Preprocesses a crop and runs `networks` on it. Calls from several threads take turns."""
 
@@ -42,30 +52,38 @@ class Runner(ABC):
 
     def __init__(self, networks: Sequence[Network]) -> None:
         self.networks = tuple(networks)
+        self._gate = [n for n, network in enumerate(networks) if network.model.role == "quality"]
         self._lock = threading.Lock()
         self._closed = False
 
     def run(self, crop: Pixels) -> Logits:
         """Return every network's logits, all finite, or raise BackendError."""
+        return self.infer(crop).logits
+
+    def infer(self, crop: Pixels, gate_only: bool = False) -> Inference:
+        """As `run`, with evidence maps, and through only the quality network if asked."""
+        chosen = tuple(self._gate if gate_only else range(len(self.networks)))
         if crop.dtype != np.uint8 or crop.ndim != 3 or crop.shape[2] != 3 or not crop.size:
             raise BackendError(f"got {crop.dtype} {crop.shape}, wanted uint8 (height, width, 3)")
         with self._lock:
             if self._closed:
                 raise BackendError(f"{self.name} has been closed")
             try:
-                outputs = self._run(crop)
+                outputs = self._run(crop, chosen)
             except Exception as error:  # the runtimes' errors share no narrower base
                 raise BackendError(f"{self.name} failed: {error}") from error
-        logits = {}
-        for network, output in zip(self.networks, outputs, strict=True):
-            model = network.model
+        found = Inference({}, {})
+        for index, (output, *maps) in zip(chosen, outputs, strict=True):
+            model = self.networks[index].model
             if output.shape != (1, len(model.outputs)) or not np.isfinite(output).all():
                 raise BackendError(
                     f"{self.name} gave {output.tolist()} for {model.name}, "
                     f"not {len(model.outputs)} finite numbers"
                 )
-            logits[model.name] = output[0]
-        return logits
+            found.logits[model.name] = output[0]
+            if maps and np.isfinite(maps[0]).all():
+                found.evidence[model.name] = maps[0][0]
+        return found
 
     def close(self) -> None:
         """Free what the back end holds. Closing twice is harmless."""
@@ -79,8 +97,8 @@ class Runner(ABC):
         """Ask the back end what it made of one of `networks`."""
 
     @abstractmethod
-    def _run(self, crop: Pixels) -> list[NDArray[Any]]:
-        """Return each network's output, in arrays that later calls leave alone."""
+    def _run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
+        """Return the outputs of the networks at those places, in arrays of their own."""
 
     @abstractmethod
     def _close(self) -> None: ...
@@ -94,9 +112,7 @@ def precision_of(types: str) -> str:
 def check_signature(network: Network, found: Signature) -> None:
     """Refuse a loaded graph whose tensors are not those that its manifest describes."""
     side = network.model.preprocess.side
-    wanted = {
-        INPUT: ("float32", (1, 3, side, side)),
-        OUTPUT: ("float32", (1, len(network.model.outputs))),
-    }
+    shapes = {INPUT: (1, 3, side, side), **network.model.shapes}
+    wanted = {name: ("float32", shape) for name, shape in shapes.items()}
     if found != wanted:
         raise BackendError(f"{network.path.name} has the tensors {found}, wanted {wanted}")

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +9,9 @@ from numpy.typing import NDArray
 from eyedge.imaging import Pixels, Preprocess
 from eyedge.imaging.preprocess import pad_square
 from eyedge.pack import Network
-from eyedge.runtime.base import Runner
+from eyedge.runtime.base import Runner, Tensors
 
-Infer = Callable[[NDArray[np.float32]], NDArray[Any]]
+Forward = Callable[[NDArray[np.float32]], Tensors]
 
 
 class CpuRunner(Runner):
@@ -23,18 +22,18 @@ class CpuRunner(Runner):
         self._loaded = [(network.model.preprocess, self._load(network)) for network in networks]
 
     @abstractmethod
-    def _load(self, network: Network) -> Infer: ...
+    def _load(self, network: Network) -> Forward: ...
 
     def _resize(self, preprocess: Preprocess, square: Pixels) -> Pixels:
         return preprocess.resize(square)
 
-    def _run(self, crop: Pixels) -> list[NDArray[Any]]:
-        square = pad_square(crop)
+    def _run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
+        square, loaded = pad_square(crop), [self._loaded[index] for index in chosen]
         inputs = {
             preprocess: preprocess.normalise(self._resize(preprocess, square))
-            for preprocess in {preprocess for preprocess, _ in self._loaded}
+            for preprocess in {preprocess for preprocess, _ in loaded}
         }
-        return [infer(inputs[preprocess]) for preprocess, infer in self._loaded]
+        return [forward(inputs[preprocess]) for preprocess, forward in loaded]
 
     def _close(self) -> None:
         self._loaded.clear()

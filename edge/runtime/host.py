@@ -28,6 +28,11 @@ def find_nvcc() -> str | None:
     return shutil.which("nvcc") or shutil.which("nvcc", path="/usr/local/cuda/bin")
 
 
+def state_folder() -> Path:
+    """Where eyedge remembers which files of a watched folder it has handled."""
+    return Path(os.environ.get("EYEDGE_STATE") or platformdirs.user_state_dir("eyedge"))
+
+
 def cache_folder() -> Path:
     """Where built engines and compiled models are kept. Everything in it can be rebuilt."""
     return Path(os.environ.get("EYEDGE_CACHE") or platformdirs.user_cache_dir("eyedge"))

@@ -11,7 +11,7 @@ import onnxruntime
 from eyedge.pack import Network
 from eyedge.pack.manifest import INPUT
 from eyedge.runtime.base import Layer, check_signature, precision_of
-from eyedge.runtime.cpu import CpuRunner, Infer
+from eyedge.runtime.cpu import CpuRunner, Forward
 
 
 def open_session(graph: Path, simulate: bool = False, profile: Path | None = None) -> Any:
@@ -49,7 +49,7 @@ class OnnxRuntimeRunner(CpuRunner):
             if event["name"].endswith("_kernel_time")
         ]
 
-    def _load(self, network: Network) -> Infer:
+    def _load(self, network: Network) -> Forward:
         session = open_session(network.path)
         check_signature(
             network,
@@ -58,4 +58,5 @@ class OnnxRuntimeRunner(CpuRunner):
                 for tensor in (*session.get_inputs(), *session.get_outputs())
             },
         )
-        return lambda tensor: session.run(None, {INPUT: tensor})[0]
+        names = list(network.model.shapes)
+        return lambda tensor: session.run(names, {INPUT: tensor})

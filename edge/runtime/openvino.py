@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 import openvino
+from numpy.typing import NDArray
 
 from eyedge.imaging import Pixels, Preprocess
 from eyedge.imaging.fast_resize import fast_resize
 from eyedge.pack import Network
-from eyedge.pack.manifest import INPUT, OUTPUT
+from eyedge.pack.manifest import INPUT
 from eyedge.runtime import cache
-from eyedge.runtime.base import Layer, check_signature, precision_of
-from eyedge.runtime.cpu import CpuRunner, Infer
+from eyedge.runtime.base import Layer, Tensors, check_signature, precision_of
+from eyedge.runtime.cpu import CpuRunner, Forward
 
 # Left to itself OpenVINO computes float layers in BF16 where it can, which moves probabilities.
 _SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
@@ -56,13 +57,18 @@ class OpenVinoRunner(CpuRunner):
             return compile_graph(network.path)
         return self._core.import_model(blob, "CPU", _SETTINGS)
 
-    def _load(self, network: Network) -> Infer:
+    def _load(self, network: Network) -> Forward:
         compiled = self._compiled(network)
-        signature = {}
+        signature, names = {}, list(network.model.shapes)
         for port in (*compiled.inputs, *compiled.outputs):
             # A port also takes the names of the tensors that OpenVINO merged into it.
-            name = min(port.names & {INPUT, OUTPUT} or port.names)
+            name = min(port.names & {INPUT, *names} or port.names)
             signature[name] = (np.dtype(port.element_type.to_dtype()).name, tuple(port.shape))
         check_signature(network, signature)
         request = compiled.create_infer_request()
-        return lambda tensor: request.infer([tensor], share_inputs=True)[0]
+
+        def forward(tensor: NDArray[np.float32]) -> Tensors:
+            results = request.infer([tensor], share_inputs=True)
+            return [results[name] for name in names]
+
+        return forward

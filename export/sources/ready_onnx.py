@@ -10,10 +10,10 @@ from onnx_ir.passes.common import RemoveInitializersFromInputsPass, ShapeInferen
 from onnxscript import optimizer, version_converter
 
 from eyedge.calibration import editing as edit
+from eyedge.calibration.scoring import Infer
 from eyedge.calibration.store import Store
 from eyedge.errors import RecipeError
 from eyedge.export.model_recipe import ReadyOnnx
-from eyedge.runtime.cpu import Infer
 from eyedge.runtime.onnxruntime import open_session
 
 OPSET = 19  # the first with FP16 scales in Q/DQ nodes

@@ -26,7 +26,9 @@ def _engine(trt, gpu, graph):
         return gpu.memory(addresses[name], size).view(np.float32).reshape(shapes[name])
 
     def compute():
-        tensor("logits")[:] = session.run(None, {"image": tensor("image")})[0]
+        results = session.run(None, {"image": tensor("image")})
+        for output, result in zip(session.get_outputs(), results, strict=True):
+            tensor(output.name)[:] = result
 
     def set_tensor_address(name, memory):
         assert type(memory) is int

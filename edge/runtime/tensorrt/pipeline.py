@@ -1,18 +1,18 @@
 """One upload, the preprocessing kernels, every engine and one download, on one stream."""
 
 import json
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pycuda.driver as cuda
-from numpy.typing import NDArray
 
 from eyedge.errors import BackendError
 from eyedge.imaging import Pixels, Preprocess
 from eyedge.pack import Network
-from eyedge.pack.manifest import INPUT, OUTPUT
-from eyedge.runtime.base import Layer, check_signature, precision_of
+from eyedge.pack.manifest import INPUT
+from eyedge.runtime.base import Layer, Tensors, check_signature, precision_of
 from eyedge.runtime.tensorrt.graph import CudaGraph
 from eyedge.runtime.tensorrt.kernel import HEADER_BYTES, Kernel, stage
 from eyedge.runtime.tensorrt.library import LOGGER, trt
@@ -24,6 +24,17 @@ _FLOAT_BYTES = 4
 _FIRST_CAPACITY = 2**22  # holds the fundus of a 1080p frame
 
 
+class _Slot(NamedTuple):
+    """Where an output tensor lies in the result buffer."""
+
+    start: int
+    shape: tuple[int, ...]
+
+    @property
+    def end(self) -> int:
+        return self.start + math.prod(self.shape) * _FLOAT_BYTES
+
+
 class Pipeline:
     """Everything that lives in the CUDA context. Use it only on the thread that owns that.
 
@@ -32,10 +43,11 @@ class Pipeline:
 
     def __init__(self, mapped: bool, replay: bool) -> None:
         self._mapped, self._replay = mapped, replay
-        self._graphs: dict[int, CudaGraph] = {}
+        self._graphs: dict[tuple[int, tuple[int, ...]], CudaGraph] = {}
         self._tensors: dict[Preprocess, Any] = {}
         self._buffers: dict[str, SharedBuffer] = {}
-        self._outputs: list[slice] = []
+        self._outputs: list[dict[str, _Slot]] = []
+        self._inputs: list[Preprocess] = []
         self._contexts: list[Any] = []
         self._handles: list[object] = []  # in order of creation; each needs those before it
 
@@ -43,42 +55,49 @@ class Pipeline:
         """Allocate the buffers, and bind an engine for each network to them."""
         self._stream = cuda.Stream(_NON_BLOCKING)
         self._kernel = Kernel(self._keep(cuda.module_from_buffer(cubin)))
-        widths = [len(network.model.outputs) * _FLOAT_BYTES for network in networks]
-        slot = -(-max(widths) // _ALIGNMENT) * _ALIGNMENT
-        self._outputs = [slice(n * slot, n * slot + width) for n, width in enumerate(widths)]
-        self._buffers["logits"] = SharedBuffer(slot * len(networks), self._mapped)
+        used = 0
+        for network in networks:
+            self._outputs.append({})
+            for name, shape in network.model.shapes.items():
+                self._outputs[-1][name] = slot = _Slot(used, shape)
+                used = -(-slot.end // _ALIGNMENT) * _ALIGNMENT
+        self._buffers["results"] = results = SharedBuffer(used, self._mapped)
         self._buffers["crop"] = SharedBuffer(_FIRST_CAPACITY, self._mapped)
         runtime = self._keep(trt.Runtime(LOGGER))
-        for network, plan, output in zip(networks, plans, self._outputs, strict=True):
-            preprocess = network.model.preprocess
+        for network, plan, slots in zip(networks, plans, self._outputs, strict=True):
+            self._inputs.append(preprocess := network.model.preprocess)
             if preprocess not in self._tensors:
                 self._tensors[preprocess] = cuda.mem_alloc(3 * preprocess.side**2 * _FLOAT_BYTES)
-            addresses = {
-                INPUT: int(self._tensors[preprocess]),
-                OUTPUT: self._buffers["logits"].address + output.start,
-            }
+            addresses = {name: results.address + slot.start for name, slot in slots.items()}
+            addresses[INPUT] = int(self._tensors[preprocess])
             self._bind(network, self._keep(runtime.deserialize_cuda_engine(plan)), addresses)
 
-    def run(self, crop: Pixels) -> list[NDArray[np.float32]]:
-        """Return each network's logits for a crop."""
+    def run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
+        """Return the outputs for a crop of the networks at those places."""
         size = _bucket(HEADER_BYTES + crop.size)
         if size > self._buffers["crop"].host.size:
             self._grow(size)
         stage(crop, self._buffers["crop"].host)
 
         # A graph's upload has a fixed length. With mapped memory there is none, so one serves all.
-        key = 0 if self._mapped else size
+        key = 0 if self._mapped else size, chosen
         if key in self._graphs:
             self._graphs[key].launch()
             self._stream.synchronize()
         else:
             # TensorRT finishes its set-up in a first plain run, which cannot be captured.
-            self._enqueue(size)
+            self._enqueue(size, chosen)
             self._stream.synchronize()
             if self._replay:
-                self._graphs[key] = CudaGraph(self._stream, lambda: self._enqueue(size))
-        logits = self._buffers["logits"].host.copy()
-        return [logits[output].view(np.float32)[None] for output in self._outputs]
+                self._graphs[key] = CudaGraph(self._stream, lambda: self._enqueue(size, chosen))
+        results = self._buffers["results"].host.copy()
+        return [
+            [
+                results[slot.start : slot.end].view(np.float32).reshape(slot.shape)
+                for slot in self._outputs[index].values()
+            ]
+            for index in chosen
+        ]
 
     def layers(self, index: int) -> list[Layer]:
         """What the engine inspector says of one engine. A layer's precision is its inputs'."""
@@ -125,15 +144,16 @@ class Pipeline:
             if not context.set_tensor_address(name, address):
                 raise BackendError(f"TensorRT refused the buffer for {network.path.name}'s {name}")
 
-    def _enqueue(self, size: int) -> None:
+    def _enqueue(self, size: int, chosen: tuple[int, ...]) -> None:
         crop = self._buffers["crop"]
         crop.upload(size, self._stream)
-        for preprocess, tensor in self._tensors.items():
-            self._kernel.launch(crop.address, int(tensor), preprocess, self._stream)
-        for context in self._contexts:
-            if not context.execute_async_v3(self._stream.handle):
+        for preprocess in dict.fromkeys(self._inputs[index] for index in chosen):
+            tensor = int(self._tensors[preprocess])
+            self._kernel.launch(crop.address, tensor, preprocess, self._stream)
+        for index in chosen:
+            if not self._contexts[index].execute_async_v3(self._stream.handle):
                 raise BackendError("TensorRT could not enqueue an engine")
-        self._buffers["logits"].download(self._stream)
+        self._buffers["results"].download(self._stream)
 
     def _grow(self, size: int) -> None:
         larger = SharedBuffer(size, self._mapped)

@@ -9,12 +9,11 @@ from queue import SimpleQueue
 from typing import Any
 
 import pycuda.driver as cuda
-from numpy.typing import NDArray
 
 from eyedge.errors import BackendUnavailableError
 from eyedge.imaging import Pixels
 from eyedge.pack import Network
-from eyedge.runtime.base import Layer, Runner
+from eyedge.runtime.base import Layer, Runner, Tensors
 from eyedge.runtime.tensorrt.engines import engine_plan
 from eyedge.runtime.tensorrt.kernel import compile_kernel
 from eyedge.runtime.tensorrt.pipeline import Pipeline
@@ -54,9 +53,9 @@ class TensorRtRunner(Runner):
         pipeline, index = self._pipeline, self.networks.index(network)
         return list(self._owner.call(lambda: pipeline.layers(index)))
 
-    def _run(self, crop: Pixels) -> list[NDArray[Any]]:
+    def _run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
         pipeline = self._pipeline
-        return list(self._owner.call(lambda: pipeline.run(crop)))
+        return list(self._owner.call(lambda: pipeline.run(crop, chosen)))
 
     def _close(self) -> None:
         self._stop()

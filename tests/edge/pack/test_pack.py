@@ -1,8 +1,10 @@
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
+from eyedge import Screener
 from eyedge.errors import PackError
 from eyedge.pack import BUNDLED, Pack
 
@@ -25,7 +27,7 @@ def _set(path, value):
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        ("format", 2, "upgrade eyedge"),
+        ("format", 3, "upgrade eyedge"),
         ("models.1.preprocess.mean", ..., "missing required field `mean`"),
         ("models.1.preprocess.crop_pct", 0.875, "unknown field `crop_pct`"),
         ("models.1.outputs.0.threshold", 1.0, "threshold"),  # could never be positive
@@ -45,6 +47,22 @@ def _set(path, value):
 def test_an_invalid_manifest_is_refused(edited_pack, path, value, cause):
     with pytest.raises(PackError, match=cause):
         Pack(edited_pack(_set(path, value)))
+
+
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_a_pack_of_format_1_gives_the_scores_that_it_gave_when_it_was_made(backend):
+    pytest.importorskip(backend)
+    folder = Path(__file__).with_name("format-1")
+    with Screener(folder, backend, "fp32") as screener:
+        blurred = screener.screen(folder / "golden-blurred.png")
+        lesions = screener.examine(folder / "golden-lesions.png")
+        assert lesions.heatmaps().keys() == {"spots"}
+    assert (blurred.decision, blurred.quality.reasons) == (
+        "retake",
+        ["out_of_focus", "poor_quality"],
+    )
+    assert blurred.findings["spots"].probability == pytest.approx(0.136, abs=0.01)
+    assert (lesions.result.decision, lesions.result.quality.sharpness) == ("refer", None)
 
 
 def test_one_changed_byte_is_noticed(edited_pack):
