@@ -24,6 +24,10 @@ class BackendUnavailableError(BackendError):
     """A back end's libraries or hardware are absent from this machine."""
 
 
+class SourceError(EyedgeError):
+    """A camera, stream, video or watched folder cannot be opened or read."""
+
+
 class RecipeError(EyedgeError):
     """A recipe, or a checkpoint or label file that it names, cannot be used."""
 

@@ -21,6 +21,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "screen": Command("eyedge.cli.screen", "screen photographs, or folders of them"),
+    "live": Command("eyedge.cli.live", "screen from a camera, video, stream or watched folder"),
     "doctor": Command("eyedge.cli.doctor", "check this device, and say which back end will serve"),
     "inspect": Command("eyedge.cli.inspect", "explain a pack"),
     "build": Command("eyedge.cli.build", "build a pack's engines, and show each layer's precision"),

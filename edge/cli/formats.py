@@ -7,15 +7,11 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from eyedge.screening import Result, Screener
-from eyedge.screening.result import Reason
+from eyedge.screening.result import ADVICE
 
-_REASONS: dict[Reason, str] = {
-    "error": "not screened",
-    "no_fundus": "no fundus found",
-    "not_a_retina": "does not look like a retina",
-    "too_small": "the fundus is too small: move closer or raise the resolution",
-    "poor_quality": "poor image: check focus, light and position",
-}
+Heatmaps = dict[str, str] | None
+"""Each finding's file, if heat maps were asked for."""
+
 _WIDEST_FILE_COLUMN = 60
 
 
@@ -28,7 +24,7 @@ class Format:
     def begin(self) -> None:
         pass
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result, heatmaps: Heatmaps) -> None:
         raise NotImplementedError
 
     def end(self, decisions: Counter[str]) -> None:
@@ -36,8 +32,9 @@ class Format:
 
 
 class JsonLines(Format):
-    def write(self, result: Result) -> None:
-        print(json.dumps(result.to_dict()), file=self._out)
+    def write(self, result: Result, heatmaps: Heatmaps) -> None:
+        extra = {} if heatmaps is None else {"heatmaps": heatmaps}
+        print(json.dumps(result.to_dict() | extra), file=self._out)
 
 
 class Csv(Format):
@@ -49,7 +46,7 @@ class Csv(Format):
         self._writer = csv.DictWriter(self._out, columns, lineterminator="\n")
         self._writer.writeheader()
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result, heatmaps: Heatmaps) -> None:
         row = {
             "file": _inert(result.file or ""),
             "decision": result.decision,
@@ -73,9 +70,11 @@ class Table(Format):
         self._width = min(max(len(name) for name in ("FILE", *self._files)), _WIDEST_FILE_COLUMN)
         self._row("FILE", "DECISION", "QUALITY", "DETAIL")
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result, heatmaps: Heatmaps) -> None:
         score = f"{result.quality.score:.2f}" if result.findings else "-"
-        self._row(result.file or "", result.decision.replace("_", " "), score, _detail(result))
+        self._row(result.file or "", result.decision.replace("_", " "), score, detail(result))
+        for file in (heatmaps or {}).values():
+            self._row("", "", "", file)
 
     def end(self, decisions: Counter[str]) -> None:
         screener, manifest = self._screener, self._screener.pack.manifest
@@ -96,16 +95,12 @@ class Table(Format):
 FORMATS: dict[str, type[Format]] = {"table": Table, "jsonl": JsonLines, "csv": Csv}
 
 
-def _detail(result: Result) -> str:
+def detail(result: Result) -> str:
+    """Why the decision is what it is, in a few words."""
     if result.error:
         return result.error.removeprefix(f"{result.file}: ")
-    gradable = result.quality.gradable
-    referring = [
-        f"{name} {finding.probability:.2f}"
-        for name, finding in result.findings.items()
-        if (finding.positive if gradable else finding.confident)
-    ]
-    parts = [", ".join(referring), *(_REASONS[reason] for reason in result.quality.reasons)]
+    referring = [f"{name} {result.findings[name].probability:.2f}" for name in result.referring]
+    parts = [", ".join(referring), *(ADVICE[reason] for reason in result.quality.reasons[:1])]
     return "; ".join(filter(None, parts)) or "every finding is under its threshold"
 
 

@@ -1,6 +1,7 @@
 """Screen fundus photographs. Exits 0 if every input got a result, and 1 if some got an error."""
 
 import argparse
+import hashlib
 import os
 import sys
 from collections import Counter
@@ -13,7 +14,8 @@ from eyedge.cli.formats import FORMATS
 from eyedge.cli.options import add_runner_options
 from eyedge.errors import EyedgeError
 from eyedge.imaging import find_images
-from eyedge.screening import Screener
+from eyedge.imaging.encode import save_picture
+from eyedge.screening import Examination, Screener
 
 _BAR_FROM_FILES = 10
 
@@ -22,23 +24,44 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a photograph, or a folder")
     add_runner_options(parser)
     parser.add_argument("--format", choices=FORMATS, default="table", help="default: table")
+    parser.add_argument(
+        "--heatmaps",
+        nargs="?",
+        const=Path("heatmaps"),
+        type=Path,
+        metavar="FOLDER",
+        help="draw the evidence for each positive finding (default folder: heatmaps)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     files = list(_expand(arguments.paths))
     decisions: Counter[str] = Counter()
+    if folder := arguments.heatmaps:
+        folder.mkdir(parents=True, exist_ok=True)
     with Screener(arguments.pack, arguments.backend, arguments.precision) as screener:
         output = FORMATS[arguments.format](sys.stdout, screener, files)
         output.begin()
         hidden = len(files) < _BAR_FROM_FILES or not sys.stderr.isatty()
-        results = screener.screen_many(files)
-        for result in tqdm(results, total=len(files), unit="image", leave=False, disable=hidden):
-            decisions[result.decision] += 1
+        examined = screener.examine_many(files)
+        for each in tqdm(examined, total=len(files), unit="image", leave=False, disable=hidden):
+            decisions[each.result.decision] += 1
+            heatmaps = _save_heatmaps(each, folder) if folder else None
             with tqdm.external_write_mode():
-                output.write(result)
+                output.write(each.result, heatmaps)
                 sys.stdout.flush()
         output.end(decisions)
     return 1 if decisions["error"] else 0
+
+
+def _save_heatmaps(examination: Examination, folder: Path) -> dict[str, str]:
+    # Cameras reuse file names in every folder, so the name alone would mix patients up.
+    source = Path(examination.result.file or "").absolute()
+    stem = f"{source.stem[:40]}-{hashlib.sha256(bytes(source)).hexdigest()[:8]}"
+    return {
+        name: str(save_picture(picture, folder / f"{stem}-{name}.png"))
+        for name, picture in examination.heatmaps().items()
+    }
 
 
 def _expand(paths: Sequence[str]) -> Iterator[str]:

@@ -1,11 +1,17 @@
 """The safety rules: from the networks' logits to a decision."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from eyedge.imaging import View
 from eyedge.pack.manifest import Rules
 from eyedge.runtime import Logits
+from eyedge.screening import measures
 from eyedge.screening.result import Decision, Finding, Quality, Reason
+
+_HIDES_DETAIL = {"infrared", "too_small", "too_dark", "too_bright"}  # and so passes for blur
 
 
 class Verdict(NamedTuple):
@@ -19,41 +25,58 @@ def unseen(decision: Decision, reason: Reason) -> Verdict:
     return Verdict(decision, Quality(0.0, gradable=False, reasons=[reason]), {})
 
 
-def judge(rules: Rules, logits: Logits, diameter: int) -> Verdict:
-    """Decide on a fundus `diameter` pixels across.
+def grade(rules: Rules, logits: Logits, diameter: int, view: View | None = None) -> Quality:
+    """Say whether a fundus `diameter` pixels across can be graded, and with `view`, why not.
 
     Each comparison asks whether the healthy answer is proven, so NaN never yields it.
     """
-    scored = {
-        model: [
-            (output, float(output.probability(logit)))
-            for output, logit in zip(outputs, logits[model], strict=True)
-        ]
-        for model, outputs in rules.outputs.items()
-    }
-    (gradable, score), (retina, likeness) = scored.pop(rules.gate)
-    if not likeness >= retina.threshold:
-        return unseen("retake", "not_a_retina")
+    outputs = zip(rules.outputs[rules.gate], logits[rules.gate], strict=True)
+    scored = [(output, float(output.probability(logit))) for output, logit in outputs]
+    scores = {output.name: score for output, score in scored}
+    failed = {output.name for output, score in scored if not score >= output.threshold}
+    if "retina" in failed:
+        return unseen("retake", "not_a_retina").quality
 
-    reasons: list[Reason] = []
+    reasons = measures.flaws(view) if view else []
     if diameter < rules.min_fundus_px:
         reasons.append("too_small")
-    if not score >= gradable.threshold:
+    if "gradable" in failed and view:
+        reasons += measures.light_faults(view.pixels)
+    blurred = "sharp" in failed if "sharp" in scores else bool(failed) and not reasons
+    if blurred and not _HIDES_DETAIL.intersection(reasons):
+        reasons.append(measures.blur_fault(view.pixels) if view else "out_of_focus")
+    if "gradable" in failed:
         reasons.append("poor_quality")
-    findings = {
-        output.name: Finding(
-            probability,
-            output.threshold,
-            positive=not probability < output.threshold,
-            confident=output.confident is not None and probability >= output.confident,
-        )
-        for pairs in scored.values()
-        for output, probability in pairs
-    }
-    return Verdict(_decide(not reasons, findings), Quality(score, not reasons, reasons), findings)
+    return Quality(scores["gradable"], not reasons, reasons, scores.get("sharp"))
 
 
-def _decide(gradable: bool, findings: Mapping[str, Finding]) -> Decision:
+def judge(rules: Rules, logits: Logits, diameter: int, view: View | None = None) -> Verdict:
+    """Decide on one photograph."""
+    return decide(rules, [logits], grade(rules, logits, diameter, view))
+
+
+def decide(rules: Rules, frames: Sequence[Logits], quality: Quality) -> Verdict:
+    """Decide on one or more frames of one eye, of which the worst has that quality.
+
+    Their logits are averaged, except that one confident frame is not outvoted.
+    """
+    if not quality.shows_retina:
+        return Verdict("retake", quality, {})
+    in_colour = "infrared" not in quality.reasons  # the detectors know nothing else
+    findings = {}
+    for model, outputs in rules.outputs.items():
+        if model == rules.gate:
+            continue
+        table = np.array([frame[model] for frame in frames])
+        for output, mean, most in zip(outputs, table.mean(axis=0), table.max(axis=0), strict=True):
+            confident = in_colour and bool(output.probability(most) >= (output.confident or 2))
+            probability = float(output.probability(most if confident else mean))
+            positive = not probability < output.threshold
+            findings[output.name] = Finding(probability, output.threshold, positive, confident)
+    return Verdict(_decision(quality.gradable, findings), quality, findings)
+
+
+def _decision(gradable: bool, findings: Mapping[str, Finding]) -> Decision:
     if gradable:
         return "refer" if any(f.positive for f in findings.values()) else "no_referral"
     # Disease itself spoils photographs, so a poor one must not hide a clear finding.

@@ -4,16 +4,55 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 Decision = Literal["refer", "no_referral", "retake", "error"]
-Reason = Literal["error", "no_fundus", "not_a_retina", "too_small", "poor_quality"]
+Reason = Literal[
+    "error",
+    "no_fundus",
+    "not_a_retina",
+    "infrared",
+    "too_small",
+    "off_centre",
+    "too_dark",
+    "too_bright",
+    "glare",
+    "shadow",
+    "motion",
+    "out_of_focus",
+    "poor_quality",
+]
+ADVICE: dict[Reason, str] = {
+    "error": "Not screened",
+    "no_fundus": "No fundus in view: aim through the pupil",
+    "not_a_retina": "This is not a retina: aim through the pupil",
+    "infrared": "Infrared preview: take a colour photograph",
+    "too_small": "The fundus is too small: move closer",
+    "off_centre": "Off-centre: bring the whole circle into view",
+    "too_dark": "Too dark: raise the light",
+    "too_bright": "Too bright: lower the light",
+    "glare": "Glare: centre on the pupil and adjust the distance",
+    "shadow": "Shadow or small pupil: dim the room and centre on the pupil",
+    "motion": "Motion: hold the camera still",
+    "out_of_focus": "Out of focus: adjust the focus",
+    "poor_quality": "Poor image: check the lens, the light and the eyelids",
+}
+"""What each reason asks of the operator."""
 
 
 @dataclass(frozen=True)
 class Quality:
-    """Whether the photograph can be graded. It is `gradable` when there are no `reasons`."""
+    """Whether the photograph can be graded. It is `gradable` when there are no `reasons`.
+
+    The first reason is the one to put right first. `sharpness` is None if the pack gives none.
+    """
 
     score: float
     gradable: bool
     reasons: list[Reason]
+    sharpness: float | None = None
+
+    @property
+    def shows_retina(self) -> bool:
+        """Whether the picture is of a retina at all."""
+        return not {"error", "no_fundus", "not_a_retina"}.intersection(self.reasons)
 
 
 @dataclass(frozen=True)
@@ -39,6 +78,12 @@ class Result:
     pack: str
     backend: str
     precision: str
+
+    @property
+    def referring(self) -> list[str]:
+        """The findings that are grounds for referral, at this quality."""
+        gradable = self.quality.gradable
+        return [k for k, f in self.findings.items() if (f.positive if gradable else f.confident)]
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `eyedge screen --format jsonl` writes."""

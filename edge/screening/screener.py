@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from eyedge.errors import BackendError, ImageError
 from eyedge.imaging import Source, View, load_view
 from eyedge.pack import Pack, Precision
-from eyedge.runtime import open_runner
-from eyedge.screening.decision import judge, unseen
-from eyedge.screening.result import Result
+from eyedge.runtime import Inference, open_runner
+from eyedge.screening.decision import Verdict, decide, grade, judge, unseen
+from eyedge.screening.examination import Examination
+from eyedge.screening.result import Quality, Result
 
 _MOST_DECODERS = 4
 
@@ -42,17 +43,25 @@ class Screener:
 
     def screen(self, source: Source) -> Result:
         """Screen a file or an RGB uint8 array. An input that fails gets an `error` result."""
-        return self._result(source, lambda: load_view(source, self._side))
+        return self.examine(source).result
 
     def screen_many(self, sources: Iterable[Source]) -> Iterator[Result]:
         """Yield each source's result in order, decoding the next few files meanwhile."""
+        return (examination.result for examination in self.examine_many(sources))
+
+    def examine(self, source: Source) -> Examination:
+        """As `screen`, keeping what heat maps are drawn from."""
+        return self._examine(source, lambda: load_view(source, self._side))
+
+    def examine_many(self, sources: Iterable[Source]) -> Iterator[Examination]:
+        """As `screen_many`, keeping what heat maps are drawn from."""
         decoders = min(_MOST_DECODERS, os.cpu_count() or 1)
         waiting: deque[tuple[Source, Future[View | None]]] = deque()
 
-        def finish(keep: int) -> Iterator[Result]:
+        def finish(keep: int) -> Iterator[Examination]:
             while len(waiting) > keep:
                 source, view = waiting.popleft()
-                yield self._result(source, view.result)
+                yield self._examine(source, view.result)
 
         with ThreadPoolExecutor(decoders, thread_name_prefix="eyedge-decode") as pool:
             for source in sources:
@@ -60,6 +69,32 @@ class Screener:
                 # A camera may refill an array as soon as the next source is asked for.
                 yield from finish(keep=0 if isinstance(source, np.ndarray) else decoders)
             yield from finish(keep=0)
+
+    def gate(self, source: Source) -> tuple[Quality, View | None]:
+        """Find the fundus and grade it, without the detectors. This is quick enough for video.
+
+        Raises:
+            EyedgeError: the source cannot be read, or the back end failed.
+        """
+        if (view := load_view(source, self._side)) is None:
+            return unseen("retake", "no_fundus").quality, None
+        view = view.reduced(2 * self.pack.manifest.gate.preprocess.side)
+        logits = self._runner.infer(view.pixels, gate_only=True).logits
+        return grade(self._rules, logits, view.diameter, view), view
+
+    def fuse(self, frames: Sequence[Examination]) -> Result:
+        """One result for several frames of the same eye. It is as gradable as the worst."""
+        if failed := next((frame.result for frame in frames if frame.result.error), None):
+            return failed
+        qualities = (frame.result.quality for frame in frames)
+        worst = min(qualities, key=lambda q: (q.shows_retina, q.gradable, q.score))
+        logits = [frame.inference.logits for frame in frames]
+        return self._result(decide(self._rules, logits, worst), frames[0].result.file)
+
+    def failure(self, source: Source, error: Exception) -> Examination:
+        """The outcome for a source that could not be screened."""
+        result = self._result(unseen("error", "error"), _file(source), str(error))
+        return Examination(result, None, Inference({}, {}), self._runner)
 
     def close(self) -> None:
         """Free the back end. `with Screener() as screener` does it for you."""
@@ -71,23 +106,31 @@ class Screener:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _result(self, source: Source, load: Callable[[], View | None]) -> Result:
-        manifest, error = self.pack.manifest, None
+    def _examine(self, source: Source, load: Callable[[], View | None]) -> Examination:
+        inference = Inference({}, {})
         try:
             if (view := load()) is None:
                 verdict = unseen("retake", "no_fundus")
             else:
-                verdict = judge(self._rules, self._runner.run(view.pixels), view.diameter)
-        except (ImageError, BackendError) as failure:
-            verdict, error = unseen("error", "error"), str(failure)
+                inference = self._runner.infer(view.pixels)
+                verdict = judge(self._rules, inference.logits, view.diameter, view)
+        except (ImageError, BackendError) as error:
+            return self.failure(source, error)
+        return Examination(self._result(verdict, _file(source)), view, inference, self._runner)
+
+    def _result(self, verdict: Verdict, file: str | None, error: str | None = None) -> Result:
         return Result(
-            file=None if isinstance(source, np.ndarray) else os.fspath(source),
+            file=file,
             decision=verdict.decision,
             error=error,
             quality=verdict.quality,
             findings=verdict.findings,
-            not_screened=list(manifest.not_screened),
+            not_screened=list(self.pack.manifest.not_screened),
             pack=self.pack.label,
             backend=self.backend,
             precision=self.precision,
         )
+
+
+def _file(source: Source) -> str | None:
+    return None if isinstance(source, np.ndarray) else os.fspath(source)

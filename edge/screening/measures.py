@@ -1,0 +1,82 @@
+"""Cheap measurements that say what is wrong with a view, in terms that an operator can act on."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from eyedge.imaging import Pixels, View
+from eyedge.screening.result import Reason
+
+MOST_MISSING = 0.25  # of the field's diameter
+_SAMPLES_ACROSS = 40
+_INNER = 0.9  # of the radius: every camera's light falls off beyond it
+_DARK = 45  # grey levels, as are the next two
+_BRIGHT = 185
+_TINT = 1.5  # how far a one-colour picture strays from its colour
+_SHADOWED = 0.2  # of the field, as is the next
+_GLARING = 0.07  # more than an optic disc
+_SMEARED = 0.33  # how much more detail there is across one direction than along it
+
+
+def flaws(view: View) -> list[Reason]:
+    """What makes a view ungradable, however well the quality network scores it."""
+    found: list[Reason] = ["infrared"] if _is_monochrome(_samples(view.pixels)) else []
+    return [*found, "off_centre"] if view.missing > MOST_MISSING else found
+
+
+def light_faults(crop: Pixels) -> list[Reason]:
+    """What is wrong with the lighting of a view that has been refused."""
+    samples = _samples(crop)
+    brightest, whiteness = samples.max(axis=1), samples.min(axis=1)
+    if np.quantile(brightest, 0.85) < _DARK:
+        return ["too_dark"]
+    if np.quantile(samples[:, 1], 0.1) > 0.8 * _BRIGHT and np.mean(brightest > 245) > 0.5:
+        return ["too_bright"]
+    # Light from the retina has little blue in it. A reflection has every colour.
+    glaring = whiteness > max(0.7 * _BRIGHT, np.quantile(whiteness, 0.02) + 70)
+    found: list[Reason] = []
+    if np.mean(glaring) + 2 * np.mean(whiteness > 240) > _GLARING:
+        found.append("glare")
+    elif np.median(samples[:, 1]) > _BRIGHT:
+        found.append("too_bright")
+    if np.mean(brightest < 0.4 * np.quantile(brightest[~glaring], 0.9)) > _SHADOWED:
+        found.append("shadow")
+    elif not found and np.median(brightest) < 1.3 * _DARK:
+        found.append("too_dark")
+    return found
+
+
+def blur_fault(crop: Pixels) -> Reason:
+    """Motion removes detail along one direction, and defocus along all."""
+    height, width = crop.shape[:2]
+    reach = max(4, min(round(0.3 * max(height, width)), round(0.45 * min(height, width))))
+    middle = crop[
+        max(0, height // 2 - reach) : height // 2 + reach,
+        max(0, width // 2 - reach) : width // 2 + reach,
+    ]
+    green = cv2.resize(middle[..., 1].astype(np.float32), (128, 128), interpolation=cv2.INTER_AREA)
+    detail = cv2.GaussianBlur(green, (0, 0), 0.8) - cv2.GaussianBlur(green, (0, 0), 2.5)
+    across, down = cv2.Scharr(detail, -1, 1, 0), cv2.Scharr(detail, -1, 0, 1)
+    doubled = (across + 1j * down)[4:-4, 4:-4] ** 2
+    # The root keeps one strong vessel from deciding it.
+    doubled /= np.sqrt(np.abs(doubled)) + 1e-6
+    return "motion" if abs(doubled.sum()) > _SMEARED * np.abs(doubled).sum() else "out_of_focus"
+
+
+def _samples(crop: Pixels) -> NDArray[np.float32]:
+    """Colours from all over the field, shaped (samples, 3)."""
+    step = max(1, max(crop.shape[:2]) // _SAMPLES_ACROSS)
+    grid = crop[step // 2 :: step, step // 2 :: step] if min(crop.shape[:2]) > step else crop
+    y, x = (np.arange(length) - (length - 1) / 2 for length in grid.shape[:2])
+    inside = np.hypot(y[:, None], x) <= max(1, _INNER * max(grid.shape[:2]) / 2)
+    return np.asarray(grid[inside], np.float32)
+
+
+def _is_monochrome(samples: NDArray[np.float32]) -> bool:
+    """Grey, or the pink or violet that a colour sensor makes of infrared light."""
+    red, green, blue = mean = samples.mean(axis=0)
+    if not _DARK / 2 < green < 1.2 * _BRIGHT or blue < 0.85 * max(red, green):
+        return False
+    colour = mean / np.linalg.norm(mean)
+    stray = samples - (samples @ colour)[:, None] * colour
+    return bool(np.median(np.linalg.norm(stray, axis=1)) < _TINT)
