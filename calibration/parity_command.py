@@ -15,12 +15,12 @@ from eyedge.calibration.journal import Journal
 from eyedge.calibration.parity import Gate, Tables
 from eyedge.calibration.photographs import Photographs
 from eyedge.calibration.report import add_report_argument, start_report, write_report
-from eyedge.cli.formats import printable
 from eyedge.cli.options import add_runner_options
 from eyedge.errors import BackendError, BackendUnavailableError, EyedgeError
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.pack import Pack, Precision
 from eyedge.runtime import BACKENDS, Runner, open_runner
+from eyedge.text import printable
 
 REFERENCE: tuple[str, Precision] = ("onnxruntime", "fp32")
 

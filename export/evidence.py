@@ -1,11 +1,11 @@
 """Class activation maps: a second output that shows where each finding's logit comes from.
 
 A CNN averages its last feature map and gives that to a head. Weighting the map by the head's slope
-splits the logit among the cells. The slope of a head with a hidden layer varies, so it is averaged
-over the photographs that score highest.
+splits the logit among the cells. Where the head has a hidden layer, as MobileNetV3's does, the
+slope differs from eye to eye, and the graph works it out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -19,51 +19,90 @@ from eyedge.pack.manifest import EVIDENCE, Evidence
 from eyedge.runtime.onnxruntime import open_session
 
 _PHOTOGRAPHS_PER_FINDING = 4
-_NUDGE = 0.05  # of the pooled features' mean size
+_NUDGE = np.float32(0.01)
+_ACTIVATIONS = ("HardSwish", "Relu", "Tanh")
+_RESHAPING = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+
+
+class _Hidden(NamedTuple):
+    """A hidden layer's activation node, and its weights shaped (units, channels)."""
+
+    activation: str
+    weights: Tensor
 
 
 class Mapper(NamedTuple):
-    """`pool` names the averaging node. `slopes` is shaped (outputs, channels)."""
+    """`slopes` is each logit's, to the output of the hidden layer or else of the `pool` node."""
 
     pool: str
+    hidden: _Hidden | None
     slopes: Tensor
     evidence: Evidence
 
     def attach(self, model: ir.Model) -> None:
         """Add the output to the graph of any precision. The logits' path is left as it is."""
-        graph = model.graph
-        features = edit.operand(graph.node(self.pool), 0)
-        wide = edit.add_node(graph, "Cast", "evidence.in", features, to=ir.DataType.FLOAT)
-        maps = edit.add_node(graph, "Conv", "evidence.map", wide, self.slopes[..., None, None])
-        cells = self.evidence.cells
-        maps.name, maps.shape = EVIDENCE, ir.Shape((1, len(self.slopes), cells, cells))
+        graph, cells = model.graph, self.evidence.cells
+
+        def add(operator: str, name: str, *inputs: Any, **attributes: Any) -> ir.Value:
+            return edit.add_node(graph, operator, f"evidence.{name}", *inputs, **attributes)
+
+        def input_of(node: str, name: str, shape: list[int]) -> ir.Value:
+            wide = add("Cast", name, edit.operand(graph.node(node), 0), to=ir.DataType.FLOAT)
+            return add("Reshape", f"{name}.flat", wide, np.array(shape))
+
+        slopes: Tensor | ir.Value = self.slopes
+        if self.hidden:
+            units = input_of(self.hidden.activation, "units", [1, -1])
+            operator = graph.node(self.hidden.activation).op_type
+            above, below = (
+                add(operator, f"{side}.active", add(side, side, units, np.array(_NUDGE)))
+                for side in ("Add", "Sub")
+            )
+            live = add("Mul", "live", add("Sub", "rise", above, below), self.slopes / (2 * _NUDGE))
+            slopes = add("MatMul", "slopes", live, self.hidden.weights)
+        flat = add("MatMul", "cells", slopes, input_of(self.pool, "features", [-1, cells**2]))
+        maps = add("Reshape", "maps", flat, np.array(shape := (1, len(self.slopes), cells, cells)))
+        maps.name, maps.shape = EVIDENCE, ir.Shape(shape)
         graph.outputs.append(maps)
 
 
 def find_mapper(reference: Reference, photographs: Photographs) -> Mapper | None:
-    """Work out the maps of a network that ends in a spatial average and a head, if it does."""
+    """Work out the maps of a network that ends in a spatial average and a shallow head."""
     model, wanted = ir.load(reference.graph), reference.recipe.input
     pool = next((node for node in reversed(model.graph) if _is_spatial_average(node)), None)
-    if pool is None or (head := _head(model, pool)) is None:
+    if pool is None:
         return None
-    session = open_session(reference.store.save(head, "head.onnx").path)
-    pooled = edit.name_of(pool.outputs[0])
+    layer, hidden, cut = _next(pool), None, pool
+    if layer and edit.is_layer(layer) and (after := _next(layer)) and after.op_type in _ACTIVATIONS:
+        weights = edit.grouped_weights(layer)[0, :, :, 0]
+        hidden, cut = _Hidden(edit.name_of(after), np.ascontiguousarray(weights)), after
+    head = _rest(model, cut)
+    if head is None or len(edit.layers(head.graph)) != 1:
+        return None
+    slopes = _slopes(model, head, reference, photographs)
+    evidence = Evidence(_shape(edit.operand(pool, 0))[2], wanted.size / wanted.side)
+    return Mapper(edit.name_of(pool), hidden, slopes, evidence)
 
-    def slopes(features: Tensor) -> Tensor:
-        nudge = _NUDGE * np.abs(features).mean() + np.float32(1e-6)
-        steps = np.eye(features.size + 1, features.size, dtype=np.float32) * nudge
+
+def _slopes(
+    model: ir.Model, head: ir.Model, reference: Reference, photographs: Photographs
+) -> Tensor:
+    """Measured, so as to take in a softmax or a norm, on the photographs that score highest."""
+    session = open_session(reference.store.save(head, "head.onnx").path)
+    name = edit.name_of(head.graph.inputs[0])
+
+    def at(features: Tensor) -> Tensor:
+        steps = np.eye(features.size + 1, features.size, dtype=np.float32) * _NUDGE
         moved = (features + step.reshape(features.shape) for step in steps)
-        logits = np.concatenate([session.run(None, {pooled: each})[0] for each in moved])
-        return np.asarray((logits[:-1] - logits[-1]).T / nudge, np.float32)
+        logits = np.concatenate([session.run(None, {name: each})[0] for each in moved])
+        return np.asarray((logits[:-1] - logits[-1]).T / _NUDGE, np.float32)
 
     highest = np.argsort(-reference.parity, axis=0)[:_PHOTOGRAPHS_PER_FINDING].T
     rows = np.unique(highest).tolist()
-    inputs = (wanted.on_device(photographs.crop(row)) for row in rows)
-    seen = observe(model, reference.store, [pooled], inputs)
-    at = {row: slopes(features) for row, (features,) in zip(rows, seen, strict=True)}
-    means = [np.mean([at[row][n] for row in top], axis=0) for n, top in enumerate(highest)]
-    evidence = Evidence(_shape(edit.operand(pool, 0))[2], wanted.size / wanted.side)
-    return Mapper(edit.name_of(pool), np.array(means, np.float32), evidence)
+    inputs = (reference.recipe.input.on_device(photographs.crop(row)) for row in rows)
+    seen = observe(model, reference.store, [name], inputs)
+    found = {row: at(features) for row, (features,) in zip(rows, seen, strict=True)}
+    return np.array([np.mean([found[r][n] for r in top], axis=0) for n, top in enumerate(highest)])
 
 
 def _shape(value: ir.Value) -> tuple[int, ...]:
@@ -78,16 +117,23 @@ def _is_spatial_average(node: ir.Node) -> bool:
     return square and after in (before[:2], (*before[:2], 1, 1))
 
 
-def _head(model: ir.Model, pool: ir.Node) -> ir.Model | None:
-    """The graph from the pool onwards, unless the image reaches the logits by another way too."""
-    head = model.clone()
-    pooled = head.graph.node(edit.name_of(pool)).outputs[0]
-    given = ir.Value(name=pooled.name, shape=pooled.shape, type=pooled.type)
-    pooled.name = f"{pooled.name}.unused"
-    edit.redirect(pooled, given, pooled.consumers())
-    head.graph.inputs.append(given)
-    RemoveUnusedNodesPass()(head)
-    if head.graph.inputs[0].uses() or not given.uses():
+def _next(node: ir.Node) -> ir.Node | None:
+    """The one node that computes with this one's output."""
+    if len(readers := node.outputs[0].consumers()) != 1:
         return None
-    head.graph.inputs.pop(0)
-    return head
+    return _next(readers[0]) if readers[0].op_type in _RESHAPING else readers[0]
+
+
+def _rest(model: ir.Model, cut: ir.Node) -> ir.Model | None:
+    """The graph after a node, unless the image reaches the logits by another way too."""
+    rest = model.clone()
+    output = rest.graph.node(edit.name_of(cut)).outputs[0]
+    given = ir.Value(name=output.name, shape=output.shape, type=output.type)
+    output.name = f"{output.name}.unused"
+    edit.redirect(output, given, output.consumers())
+    rest.graph.inputs.append(given)
+    RemoveUnusedNodesPass()(rest)
+    if rest.graph.inputs[0].uses() or not given.uses():
+        return None
+    rest.graph.inputs.pop(0)
+    return rest

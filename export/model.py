@@ -103,9 +103,10 @@ def _ship(
     except ParityError as error:
         comparison.passed, comparison.failures = False, [str(error)]
         return None
-    narrow(model := ir.load(variant.saved.path))
+    model = ir.load(variant.saved.path)
     if mapper:
         mapper.attach(model)
+    narrow(model)
     store.save(model, variant.file)
     wider = variant.wider_layers
     return Graph(

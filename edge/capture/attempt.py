@@ -9,6 +9,7 @@ _DISTINCT_SECONDS = 0.09  # frames nearer together than this share their faults
 _BETTER_BY = 0.02  # for a frame to be worth the detectors when it only replaces another
 _NEAR_THE_BEST = 0.85  # of the best frame's merit
 _TRUSTED_SECONDS = 2  # without a gradable frame, after which it may be another eye in view
+_BEYOND_CHANCE = 3  # good frames
 _LONGEST_STEP = 0.25  # seconds that one frame can vouch for
 
 
@@ -68,9 +69,11 @@ class Attempt:
         """Whether the view has been good for long enough, and `frame` is among the chosen."""
         return self.steady >= steady_after and any(c.frame is frame for c in self._good())
 
-    def chosen(self) -> list[Chosen]:
+    def chosen(self, triggered: bool) -> list[Chosen]:
         """The frames to decide on, best first: the good ones, or else the least poor."""
-        if self._kept or self._best_poor is None:
+        # Of hundreds of frames of an ungradable eye, one or two will pass the gate by chance.
+        enough = len(self._kept) >= (1 if triggered else min(self._keep, _BEYOND_CHANCE))
+        if enough or self._best_poor is None or any(map(_is_confident, self._kept)):
             return self._good()
         frame = self._best_poor[1]
         return [Chosen(frame, self._screener.examine(frame.pixels))]
@@ -85,13 +88,16 @@ class Attempt:
 
     def _rival(self, frame: Frame) -> _Kept | None:
         """The kept frame that this one would have to beat."""
-        rivals = [kept for kept in self._kept if not _is_confident(kept)] or self._kept
-        for kept in rivals:
+        for kept in self._kept:
             if frame.seconds - kept.chosen.frame.seconds < _DISTINCT_SECONDS:
                 return kept
-        return min(rivals, key=lambda kept: kept.merit) if len(self._kept) >= self._keep else None
+        if len(self._kept) < self._keep:
+            return None
+        return min(self._kept, key=lambda kept: (_is_confident(kept), kept.merit))
 
     def _replace(self, old: _Kept | None, new: _Kept) -> None:
+        if old and _is_confident(old) and not _is_confident(new):
+            return
         self._kept = [*(kept for kept in self._kept if kept is not old), new]
 
 

@@ -18,6 +18,12 @@ _TIMEOUTS = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 5000, cv2.CAP_PROP_READ_TIMEOUT_MSE
 _USUAL_FPS = 30
 
 
+def silence_opencv() -> None:
+    """A camera that is being retried would fill the log, and FFmpeg's lines may hold passwords."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # JetPack's has it at the top level
+
+
 class _OpenCv(Camera):
     _capture: cv2.VideoCapture | None = None
 

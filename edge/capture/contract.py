@@ -33,9 +33,14 @@ class Frame(Arrival):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Still(Arrival):
-    """A photograph that the camera has finished writing, or why it cannot be read."""
+    """A photograph that the camera has finished writing, or why it cannot be read.
+
+    `appeared` is the monotonic time at which it was first seen. It is None for one that came with
+    others, or with its drive, and so may have been taken at any time.
+    """
 
     path: Path
+    appeared: float | None
     content: ImageFile | ImageError
 
 

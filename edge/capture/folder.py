@@ -34,6 +34,7 @@ class _File:
 
     stamp: _Stamp
     since: float
+    appeared: float | None
     unreadable: bool = False
     handled: bool = False
 
@@ -67,6 +68,7 @@ class WatchedFolder(Source):
         self._ready: deque[Path] = deque()
         self._unacknowledged: tuple[Path, str] | None = None
         self._present, self._was_mount, self._next_scan = True, False, 0.0
+        self._watching = False
 
     def read(self, timeout: float) -> Still | Condition | None:
         if not self._ready:
@@ -96,12 +98,16 @@ class WatchedFolder(Source):
         files = find_images(self._folder)
         present = self._folder not in files and is_mount == self._was_mount
         before, self._files = self._files, {}
+        alone = self._watching and sum(path not in before for path in files) <= 1
+        self._watching = present
         for path in files if present else ():
             if stamp := _stamp(path):
-                known = before.get(path)
-                self._files[path] = (
-                    known if known and known.stamp == stamp else _File(stamp, started)
-                )
+                file = before.get(path)
+                if file is None or file.stamp != stamp:
+                    growing = file is not None and not file.handled
+                    appeared = file.appeared if file and growing else started if alone else None
+                    file = _File(stamp, started, appeared)
+                self._files[path] = file
         due = [
             path
             for path, file in self._files.items()
@@ -144,6 +150,7 @@ class WatchedFolder(Source):
             seconds=time.monotonic(),
             captured_at=datetime.fromtimestamp(file.stamp.modified, timezone.utc),
             path=path,
+            appeared=file.appeared,
             content=content,
         )
 

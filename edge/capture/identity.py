@@ -15,7 +15,7 @@ _SIDE = 128
 _SEARCHED = np.s_[14:-14, 14:-14]
 _COMPARED = np.s_[28:-28, 28:-28]
 _TURNS = (0, -3, 3, -6, 6, -9, 9)  # degrees
-_SCALES = (1, 0.94, 1.07, 0.88, 1.14)  # one crop may include a lens rim that the other lacks
+_SCALES = (1, 0.94, 1.07, 0.88, 1.14, 0.8, 1.25)  # one crop may hold a lens rim, and one not
 
 
 def vessel_pattern(crop: Pixels) -> Pattern:

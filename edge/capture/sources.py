@@ -1,6 +1,5 @@
 """From the way a user writes a source to the source."""
 
-import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -66,12 +65,12 @@ def open_source(
     return Feed(camera, fast, wait)
 
 
-def demo_camera(still: Name | None = None, endless: bool = False) -> Camera:
+def demo_camera(still: Name | None = None) -> Camera:
     """A simulated handheld camera, on `still` or else on a healthy eye and one with lesions."""
     stills = [SAMPLE, BUNDLED / "golden-lesions.png"] if still is None else [Path(str(still))]
 
     def frames() -> Iterator[Pixels]:
-        for seed, eye in enumerate(itertools.cycle(stills) if endless else stills):
+        for seed, eye in enumerate(stills):
             yield from handheld_clip(eye, seed)
             yield from between_eyes(seed)
 

@@ -39,8 +39,8 @@ class Policy:
     """
 
     auto: bool = True
-    steady: float = 0.6
-    keep: int = 4
+    steady: float = 0.7
+    keep: int = 6
     patience: float = 10
     attempts: int = 3
 
@@ -149,7 +149,7 @@ class Tracker:
 
     def _conclude(self) -> Iterator[Event]:
         assert self._attempt is not None
-        chosen, self._attempt, self._triggered = self._attempt.chosen(), None, False
+        chosen, self._attempt, self._triggered = self._attempt.chosen(self._triggered), None, False
         if chosen:
             captured = self._captured(chosen)
             self._held = captured.result.decision in ("refer", "no_referral")

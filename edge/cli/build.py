@@ -4,10 +4,10 @@ import argparse
 from collections import Counter
 from contextlib import closing
 
-from eyedge.cli.formats import printable
 from eyedge.cli.options import add_runner_options
 from eyedge.pack import Pack
 from eyedge.runtime import open_runner
+from eyedge.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

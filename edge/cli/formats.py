@@ -8,6 +8,7 @@ from typing import TextIO
 
 from eyedge.screening import Result, Screener
 from eyedge.screening.result import ADVICE
+from eyedge.text import inert, printable
 
 Heatmaps = dict[str, str] | None
 """Each finding's file, if heat maps were asked for."""
@@ -48,13 +49,13 @@ class Csv(Format):
 
     def write(self, result: Result, heatmaps: Heatmaps) -> None:
         row = {
-            "file": _inert(result.file or ""),
+            "file": inert(result.file or ""),
             "decision": result.decision,
-            "error": _inert(result.error or ""),
+            "error": inert(result.error or ""),
             "quality_score": result.quality.score,
             "gradable": int(result.quality.gradable),
             "reasons": "|".join(result.quality.reasons),
-            "not_screened": _inert("|".join(result.not_screened)),
+            "not_screened": inert("|".join(result.not_screened)),
             "pack": result.pack,
             "backend": result.backend,
             "precision": result.precision,
@@ -102,14 +103,3 @@ def detail(result: Result) -> str:
     referring = [f"{name} {result.findings[name].probability:.2f}" for name in result.referring]
     parts = [", ".join(referring), *(ADVICE[reason] for reason in result.quality.reasons[:1])]
     return "; ".join(filter(None, parts)) or "every finding is under its threshold"
-
-
-def printable(text: str) -> str:
-    """Escape control characters, which would otherwise act on a terminal or end a row."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def _inert(text: str) -> str:
-    """Stop a spreadsheet from reading text as a formula."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

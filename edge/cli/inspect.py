@@ -2,11 +2,11 @@
 
 import argparse
 
-from eyedge.cli.formats import printable
 from eyedge.cli.options import PACK_HELP
 from eyedge.pack import Pack
 from eyedge.pack.card import model_card
 from eyedge.pack.folder import encode
+from eyedge.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -14,10 +14,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-import cv2
-
 from eyedge.capture import Captured, Cleared, Feed, Frame, Live, Policy, Seen, Source, open_source
 from eyedge.capture.annotate import AnnotatedVideo
+from eyedge.capture.cameras import silence_opencv
 from eyedge.capture.sources import FULL_HD, demo_camera
 from eyedge.cli.live_status import Status, result_line
 from eyedge.cli.options import add_runner_options
@@ -58,9 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # A camera that is being retried would fill the terminal, and FFmpeg's lines may hold passwords.
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    silence_opencv()
     policy = Policy(auto=not arguments.manual, attempts=arguments.attempts)
     with ExitStack() as stack:
         source = stack.enter_context(closing(_source(arguments)))

@@ -5,8 +5,9 @@ import time
 from typing import TextIO
 
 from eyedge.capture import CameraState, Captured, Cleared, Ended, Event, Seen
-from eyedge.cli.formats import detail, printable
+from eyedge.cli.formats import detail
 from eyedge.screening import Screener
+from eyedge.text import printable
 
 _READABLE_SECONDS = 0.4  # advice stays at least this long
 _BAR = 10

@@ -3,6 +3,8 @@
 import io
 import os
 import stat
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +53,21 @@ class ImageFile:
 
     def __fspath__(self) -> str:
         return str(self.path)
+
+    @property
+    def format(self) -> str:
+        """What its content is, whatever its name says: one of `FORMATS`."""
+        return "JPEG" if self._image.format == "MPO" else str(self._image.format)
+
+    def origin(self) -> tuple[str, datetime | None]:
+        """The camera's model and the local time of exposure, as far as EXIF has them."""
+        model, taken = "", None
+        with suppress(*_DAMAGE):
+            exif = self._image.getexif()
+            model = str(exif.get(ExifTags.Base.Model, "")).strip("\0 ")
+            stamp = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, "")
+            taken = datetime.strptime(stamp, "%Y:%m:%d %H:%M:%S").astimezone()
+        return model, taken
 
     def reduction_for(self, extent: int, wanted: int) -> int:
         """The largest factor on offer that keeps `wanted` of `extent` full-size pixels."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from eyedge.imaging.outline import Circle, Points, find_lens, fit_circle
+from eyedge.imaging.outline import Circle, Points, find_lens, fit_circle, patches
 
 Pixels = NDArray[np.uint8]
 """An RGB image, shaped (height, width, 3)."""
@@ -20,6 +20,7 @@ SMALLEST_FIELD = 12  # thumbnail pixels across
 SHORTEST_CHORD = 6  # lit pixels in a line at the field's edge
 NARROWEST_FIELD = 0.3  # shorter side over longer side
 FAINTEST_TEXT = 96
+_LENS_SIDE = 112
 
 
 class Box(NamedTuple):
@@ -55,8 +56,8 @@ def find_field(frame: Pixels) -> Field | None:
 
     This is geometry alone. Whether the field shows a retina is for the quality network to say.
     """
-    small, step = _thumbnail(frame)
-    thumbnail = brightness(small)
+    step = max(1, max(frame.shape[:2]) // THUMBNAIL_SIDE)
+    thumbnail = brightness(_thumbnail(frame, step))
     surround = int(np.sort(thumbnail[[0, 0, -1, -1], [0, -1, 0, -1]])[1])
     level = LIT_MARGIN + (surround if BLACK < surround <= BRIGHTEST_SURROUND else 0)
     # A bright field scatters a glow onto its surround, which must not widen the crop.
@@ -65,14 +66,12 @@ def find_field(frame: Pixels) -> Field | None:
 
     # Opening removes burnt-in text and specks, and the bridges that would join them to the field.
     lit = cv2.morphologyEx((thumbnail > level).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
-    count, labels, areas, _ = cv2.connectedComponentsWithStats(lit)
-    if count < 2:
+    if not (areas := patches(lit)):
         return None
-    largest = 1 + int(np.argmax(areas[1:, cv2.CC_STAT_AREA]))
-    rough = Box(*areas[largest, :4].tolist())
+    hull = areas[0].hull
+    rough = Box(*cv2.boundingRect(hull))
     if min(rough[2:]) < max(SMALLEST_FIELD, NARROWEST_FIELD * max(rough[2:])):
         return None
-    hull = cv2.convexHull(cv2.findNonZero((labels == largest).view(np.uint8))).reshape(-1, 2)
     circle = fit_circle(hull)
     is_round = len(hull) > 8 and np.mean(circle.misses(hull) < 0.05 + 1 / circle.radius) > 0.8
 
@@ -82,12 +81,13 @@ def find_field(frame: Pixels) -> Field | None:
         box = _around(lens, frame)
         return Field(_within(frame, box, lens.points()), box, _missing(lens, box))
 
-    pixels, margin = box.of(frame), 1 + 3 / circle.radius
-    outline = (hull - circle[:2]) * margin + circle[:2]
+    missing = _missing(circle, rough) if is_round else 0.0
+    outline = (hull - circle[:2]) * (1 + 2 / circle.radius) + circle[:2]
     beside = cv2.fillConvexPoly(thumbnail.copy(), np.rint(outline).astype(np.int32), (0,))
-    if rough.of(np.asarray(beside, np.uint8)).max() > FAINTEST_TEXT:
-        pixels = _within(frame, box, outline * step)
-    return Field(pixels, box, _missing(circle, rough) if is_round else 0.0)
+    if _grown(rough, 2).of(np.asarray(beside, np.uint8)).max() > FAINTEST_TEXT:
+        frame = _within(frame, Box(0, 0, *frame.shape[1::-1]), outline * step)
+        box = _exact(frame, rough, step, level)
+    return Field(box.of(frame), box, missing)
 
 
 def brightness(pixels: Pixels) -> NDArray[np.uint8]:
@@ -96,9 +96,16 @@ def brightness(pixels: Pixels) -> NDArray[np.uint8]:
     return np.maximum(brightest, pixels[..., 2], out=brightest)
 
 
-def _thumbnail(frame: Pixels) -> tuple[Pixels, int]:
-    step = max(1, max(frame.shape[:2]) // THUMBNAIL_SIDE)
-    return np.ascontiguousarray(frame[::step, ::step]), step
+def _thumbnail(frame: Pixels, step: int) -> Pixels:
+    """Every `step`th pixel, picked out as whole pixels because that is several times quicker."""
+    if frame.strides[1:] != (3, 1):
+        return np.ascontiguousarray(frame[::step, ::step])
+    return np.ascontiguousarray(frame.view("V3")[::step, ::step]).view(np.uint8)
+
+
+def _grown(box: Box, by: int) -> Box:
+    x, y = max(0, box.x - by), max(0, box.y - by)
+    return Box(x, y, box.x + box.width + by - x, box.y + box.height + by - y)
 
 
 def _exact(frame: Pixels, rough: Box, step: int, level: int) -> Box:
@@ -106,30 +113,29 @@ def _exact(frame: Pixels, rough: Box, step: int, level: int) -> Box:
 
     Padding a photograph then does not move its crop.
     """
-    x, y = max(0, (rough.x - 2) * step), max(0, (rough.y - 2) * step)
-    rows = frame[
-        y : (rough.y + rough.height + 1) * step + 1, x : (rough.x + rough.width + 1) * step + 1
-    ]
-    columns = rows.transpose(1, 0, 2)
-    top, bottom, left, right = (
-        _dark_lines(lines[: 3 * step], level)
-        for lines in (rows, rows[::-1], columns, columns[::-1])
-    )
-    return Box(x + left, y + top, len(columns) - left - right, len(rows) - top - bottom)
+    around = Box(*(length * step for length in _grown(rough, 2)))
+    x, y, near, depth = around.x, around.y, around.of(frame), 4 * step
+    top = _dark_lines(near[:depth], level, axis=1, inwards=1)
+    bottom = _dark_lines(near[-depth:], level, axis=1, inwards=-1)
+    left = _dark_lines(near[:, :depth], level, axis=0, inwards=1)
+    right = _dark_lines(near[:, -depth:], level, axis=0, inwards=-1)
+    return Box(x + left, y + top, near.shape[1] - left - right, near.shape[0] - top - bottom)
 
 
-def _dark_lines(lines: Pixels, level: int) -> int:
+def _dark_lines(strip: Pixels, level: int, axis: int, inwards: int) -> int:
     """Count the lines before the first that crosses the field, not just noise or ringing."""
-    crossed = np.count_nonzero(brightness(lines) > level, axis=1) >= SHORTEST_CHORD
-    return int(np.argmax(crossed)) if crossed.any() else len(lines)
+    dark = cv2.inRange(strip, np.zeros(3), np.full(3, float(level)))
+    unlit = cv2.reduce(dark, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()[::inwards] // 255
+    crossed = strip.shape[axis] - unlit >= SHORTEST_CHORD
+    return int(np.argmax(crossed)) if crossed.any() else len(crossed)
 
 
 def _lens(frame: Pixels, area: Box, is_round: bool) -> Circle | None:
-    small, step = _thumbnail(area.of(frame))
-    if (found := find_lens(small, is_round)) is None:
+    step = -(-max(area[2:]) // _LENS_SIDE)
+    if (found := find_lens(_thumbnail(area.of(frame), step), is_round)) is None:
         return None
     lens = Circle(area.x + found.x * step, area.y + found.y * step, found.radius * step)
-    if found.radius < THUMBNAIL_SIDE / 4:  # too few thumbnail pixels to place it well
+    if found.radius < _LENS_SIDE / 5:  # too few thumbnail pixels to place it well
         closer = _around(lens._replace(radius=1.4 * lens.radius), frame)
         if max(closer[2:]) < 0.8 * max(area[2:]):
             return _lens(frame, closer, is_round) or lens

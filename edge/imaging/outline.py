@@ -1,5 +1,6 @@
 """The shape of a field of view, and the lens that a phone adapter sees the fundus through."""
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import cv2
@@ -33,6 +34,23 @@ class Circle(NamedTuple):
         return np.stack([around.real, around.imag], axis=1)
 
 
+class Patch(NamedTuple):
+    """A connected part of a mask. Its `area` leaves out its holes."""
+
+    area: float
+    hull: Points
+
+
+def patches(mask: NDArray[Any]) -> list[Patch]:
+    """The largest three, in order. One may lie within the hole of another."""
+    contours, links = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    areas: Counter[int] = Counter()
+    for index, contour in enumerate(contours):
+        around, area = int(links[0, index, 3]), round(cv2.contourArea(contour))
+        areas[index if around < 0 else around] += area if around < 0 else -area
+    return [Patch(a, cv2.convexHull(contours[n]).reshape(-1, 2)) for n, a in areas.most_common(3)]
+
+
 def fit_circle(hull: Points) -> Circle:
     """The circle through most corners of a convex hull. A straight cut adds no corners."""
     points = hull.astype(np.float64)
@@ -55,25 +73,21 @@ def find_lens(area: NDArray[np.uint8], is_round: bool) -> Circle | None:
     stronger = np.maximum(red, green).astype(np.float32)
     warmth = (stronger - blue) / (stronger + _DIM)
     warm = cv2.morphologyEx((warmth > WARM).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
-    count, labels, patches, _ = cv2.connectedComponentsWithStats(warm)
     size = np.array(area.shape[1::-1])
-    largest_first = 1 + np.argsort(-patches[1:count, cv2.CC_STAT_AREA])
-    for label in largest_first[: 1 if is_round else 3]:
-        corner, extent, pixels = patches[label, :2], patches[label, 2:4], patches[label, 4]
-        slack = max(*corner, *(size - corner - extent)) / size.max()
+    for pixels, hull in patches(warm)[: 1 if is_round else None]:
+        slack = max(*hull.min(axis=0), *(size - 1 - hull.max(axis=0))) / size.max()
         if pixels < _SMALLEST_LENS * warm.size or slack < _SMALLER_BY:
             continue
-        hull = cv2.convexHull(cv2.findNonZero((labels == label).view(np.uint8))).reshape(-1, 2)
         circle = fit_circle(hull)
         disc = np.pi * circle.radius**2
-        y, x = np.nonzero(stronger > _DIM)
-        lit_beyond = np.count_nonzero(np.hypot(x - circle.x, y - circle.y) > 1.08 * circle.radius)
+        lit = (stronger > _DIM).view(np.uint8)
+        cv2.fillConvexPoly(lit, np.rint(circle.points(1.08)).astype(np.int32), (0,))
         inner, outer, share = (0.96, 1.05, 0.7) if is_round else (0.8, 1.15, 0.5)
         inside, outside = (_along(warmth, circle.points(scale)) for scale in (inner, outer))
         if (
             np.mean(circle.misses(hull) < (0.04 if is_round else 0.08)) > 0.7
             and pixels > 0.6 * disc
-            and lit_beyond > _CLUTTER * disc
+            and np.count_nonzero(lit) > _CLUTTER * disc
             and np.mean((outside < NEUTRAL) & (inside - outside.clip(0) > WARM)) > share
         ):
             return circle

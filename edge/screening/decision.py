@@ -58,7 +58,8 @@ def judge(rules: Rules, logits: Logits, diameter: int, view: View | None = None)
 def decide(rules: Rules, frames: Sequence[Logits], quality: Quality) -> Verdict:
     """Decide on one or more frames of one eye, of which the worst has that quality.
 
-    Their logits are averaged, except that one confident frame is not outvoted.
+    Their logits are averaged. Frames that disagree lean to referral, by half their deviation, and
+    one confident frame is not outvoted.
     """
     if not quality.shows_retina:
         return Verdict("retake", quality, {})
@@ -68,7 +69,8 @@ def decide(rules: Rules, frames: Sequence[Logits], quality: Quality) -> Verdict:
         if model == rules.gate:
             continue
         table = np.array([frame[model] for frame in frames])
-        for output, mean, most in zip(outputs, table.mean(axis=0), table.max(axis=0), strict=True):
+        fused = table.mean(axis=0) + table.std(axis=0) / 2
+        for output, mean, most in zip(outputs, fused, table.max(axis=0), strict=True):
             confident = in_colour and bool(output.probability(most) >= (output.confident or 2))
             probability = float(output.probability(most if confident else mean))
             positive = not probability < output.threshold

@@ -21,7 +21,7 @@ class Examination:
     def heatmaps(self, findings: Iterable[str] | None = None) -> dict[str, Pixels]:
         """An RGB picture of the evidence for each of `findings`, by default the positive ones.
 
-        A network with no class activation maps is run about fifty more times, so its `Screener`
+        A network with no class activation maps is run 72 more times, so its `Screener`
         must still be open.
         """
         found = self.result.findings

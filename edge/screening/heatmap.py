@@ -1,6 +1,7 @@
 """Draw where a finding's evidence lies."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from itertools import product
 
 import cv2
@@ -16,7 +17,7 @@ Maps = NDArray[np.float32]
 """Evidence in logits, shaped (outputs, cells, cells)."""
 
 SIDE = 640
-_OCCLUDED_CELLS = 7
+_CELLS, _WINDOW = 7, 2
 _OUTLINED = 0.5  # of the strongest evidence
 
 
@@ -50,24 +51,23 @@ def draw(square: Pixels, evidence: NDArray[np.float32], covers: float) -> Pixels
 
 
 def by_occlusion(square: Pixels, run: Callable[[Pixels], Logits]) -> dict[str, Maps]:
-    """For a network with no maps of its own: how far each logit falls when a cell is smoothed."""
-    whole = run(square)
-    maps = {
-        model: np.zeros((len(logits), _OCCLUDED_CELLS, _OCCLUDED_CELLS), np.float32)
-        for model, logits in whole.items()
-    }
-    for row, column, hidden in _occluded(square):
-        for model, logits in run(hidden).items():
-            maps[model][:, row, column] = whole[model] - logits
-    return maps
+    """For a network with no maps of its own: how the logits move as parts are smoothed away.
 
+    Hiding one lesion among many changes nothing, so each part is also shown alone.
+    """
+    smooth = cv2.medianBlur(square, SIDE // 6 | 1)
 
-def _occluded(square: Pixels) -> Iterator[tuple[int, int, Pixels]]:
-    smooth = cv2.medianBlur(square, SIDE // _OCCLUDED_CELLS | 1)
-    edges = np.linspace(0, SIDE, _OCCLUDED_CELLS + 1).astype(int)
-    for row, column in product(range(_OCCLUDED_CELLS), repeat=2):
-        cell = np.s_[edges[row] : edges[row + 1], edges[column] : edges[column + 1]]
-        if square[cell].max() > LIT_MARGIN:
-            hidden = square.copy()
-            hidden[cell] = smooth[cell]
-            yield row, column, hidden
+    def showing(part: NDArray[np.float32]) -> Logits:
+        shown = cv2.resize(part, (SIDE, SIDE))
+        return run(np.asarray(cv2.blendLinear(square, smooth, shown, 1 - shown), np.uint8))
+
+    totals: dict[str, Maps] = defaultdict(lambda: np.zeros(1, np.float32))
+    counts = np.zeros((_CELLS, _CELLS), np.float32)
+    for row, column in product(range(_CELLS - _WINDOW + 1), repeat=2):
+        part = np.zeros_like(counts)
+        part[row : row + _WINDOW, column : column + _WINDOW] = 1
+        counts += part
+        alone, without = showing(part), showing(1 - part)
+        for name in alone:
+            totals[name] = totals[name] + (alone[name] - without[name])[:, None, None] * part
+    return {name: total / counts for name, total in totals.items()}

@@ -1,5 +1,7 @@
 """Cheap measurements that say what is wrong with a view, in terms that an operator can act on."""
 
+import functools
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -8,11 +10,12 @@ from eyedge.imaging import Pixels, View
 from eyedge.screening.result import Reason
 
 MOST_MISSING = 0.25  # of the field's diameter
-_SAMPLES_ACROSS = 40
+_SAMPLES_ACROSS = 32
 _INNER = 0.9  # of the radius: every camera's light falls off beyond it
 _DARK = 45  # grey levels, as are the next two
 _BRIGHT = 185
 _TINT = 1.5  # how far a one-colour picture strays from its colour
+_FLAT = 0.2  # the range of green, over its median: under that of any clear eye
 _SHADOWED = 0.2  # of the field, as is the next
 _GLARING = 0.07  # more than an optic disc
 _SMEARED = 0.33  # how much more detail there is across one direction than along it
@@ -20,8 +23,16 @@ _SMEARED = 0.33  # how much more detail there is across one direction than along
 
 def flaws(view: View) -> list[Reason]:
     """What makes a view ungradable, however well the quality network scores it."""
-    found: list[Reason] = ["infrared"] if _is_monochrome(_samples(view.pixels)) else []
-    return [*found, "off_centre"] if view.missing > MOST_MISSING else found
+    samples = _samples(view.pixels)
+    darkest, middle, lightest = np.sort(samples[:, 1])[
+        [len(samples) * n // 50 for n in (1, 25, 49)]
+    ]
+    checks: dict[Reason, bool] = {
+        "infrared": _is_monochrome(samples),
+        "off_centre": view.missing > MOST_MISSING,
+        "hazy": _DARK / 2 < middle < _BRIGHT and lightest - darkest < _FLAT * middle,
+    }
+    return [reason for reason, found in checks.items() if found]
 
 
 def light_faults(crop: Pixels) -> list[Reason]:
@@ -54,22 +65,25 @@ def blur_fault(crop: Pixels) -> Reason:
         max(0, height // 2 - reach) : height // 2 + reach,
         max(0, width // 2 - reach) : width // 2 + reach,
     ]
-    green = cv2.resize(middle[..., 1].astype(np.float32), (128, 128), interpolation=cv2.INTER_AREA)
+    green = cv2.pyrDown(cv2.resize(cv2.extractChannel(middle, 1), (256, 256)).astype(np.float32))
     detail = cv2.GaussianBlur(green, (0, 0), 0.8) - cv2.GaussianBlur(green, (0, 0), 2.5)
     across, down = cv2.Scharr(detail, -1, 1, 0), cv2.Scharr(detail, -1, 0, 1)
-    doubled = (across + 1j * down)[4:-4, 4:-4] ** 2
-    # The root keeps one strong vessel from deciding it.
-    doubled /= np.sqrt(np.abs(doubled)) + 1e-6
-    return "motion" if abs(doubled.sum()) > _SMEARED * np.abs(doubled).sum() else "out_of_focus"
+    strength, angle = cv2.cartToPolar(across[4:-4:2, 4:-4:2], down[4:-4:2, 4:-4:2])
+    leaning = np.linalg.norm(np.sum(cv2.polarToCart(strength, 2 * angle), axis=(1, 2)))
+    return "motion" if leaning > _SMEARED * strength.sum() else "out_of_focus"
 
 
 def _samples(crop: Pixels) -> NDArray[np.float32]:
     """Colours from all over the field, shaped (samples, 3)."""
     step = max(1, max(crop.shape[:2]) // _SAMPLES_ACROSS)
     grid = crop[step // 2 :: step, step // 2 :: step] if min(crop.shape[:2]) > step else crop
-    y, x = (np.arange(length) - (length - 1) / 2 for length in grid.shape[:2])
-    inside = np.hypot(y[:, None], x) <= max(1, _INNER * max(grid.shape[:2]) / 2)
-    return np.asarray(grid[inside], np.float32)
+    return np.asarray(grid[_inside(*grid.shape[:2])], np.float32)
+
+
+@functools.lru_cache(64)
+def _inside(height: int, width: int) -> tuple[NDArray[np.intp], ...]:
+    y, x = (np.arange(length) - (length - 1) / 2 for length in (height, width))
+    return np.nonzero(np.hypot(y[:, None], x) <= max(1, _INNER * max(height, width) / 2))
 
 
 def _is_monochrome(samples: NDArray[np.float32]) -> bool:

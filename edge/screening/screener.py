@@ -40,6 +40,8 @@ class Screener:
         self._runner, self.precision = open_runner(self.pack, backend, precision)
         self.backend = self._runner.name
         self._side, self._rules = self.pack.manifest.side, self.pack.manifest.rules
+        # Halving blurs a little, which stops mattering well above the gate's own size.
+        self._gate_side = self.pack.manifest.gate.preprocess.side * 7 // 4
 
     def screen(self, source: Source) -> Result:
         """Screen a file or an RGB uint8 array. An input that fails gets an `error` result."""
@@ -78,7 +80,7 @@ class Screener:
         """
         if (view := load_view(source, self._side)) is None:
             return unseen("retake", "no_fundus").quality, None
-        view = view.reduced(2 * self.pack.manifest.gate.preprocess.side)
+        view = view.reduced(self._gate_side)
         logits = self._runner.infer(view.pixels, gate_only=True).logits
         return grade(self._rules, logits, view.diameter, view), view
 
