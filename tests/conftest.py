@@ -33,6 +33,7 @@ def pytest_addoption(parser):
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EYEDGE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("EYEDGE_STATE", str(tmp_path_factory.mktemp("state")))
         yield
 
 

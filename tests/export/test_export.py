@@ -7,7 +7,7 @@ import onnx
 import pytest
 import timm
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from eyedge import Screener
 from eyedge.calibration import editing as edit
@@ -45,6 +45,17 @@ def test_a_checkpoint_becomes_a_pack_that_screens_as_pytorch_does(
             got = [[each.probability for each in result.findings.values()] for result in results]
         np.testing.assert_allclose(got, wanted, atol=margin)
 
+    with Screener(out) as screener:
+        examination = screener.examine(study.parent / "images/1.png")
+        assert examination.heatmaps(["dr"])["dr"].shape == (640, 640, 3)
+    if "resnet" in name:  # behind a linear head, a map's mean is the logit less the bias
+        logits = (
+            examination.inference.evidence["spots"].mean(axis=(1, 2)) + network.fc.bias.tolist()
+        )
+        np.testing.assert_allclose(logits, examination.inference.logits["spots"], atol=0.2)
+    else:
+        assert not examination.inference.evidence
+
     for graph in out.glob("*.onnx"):
         onnx.checker.check_model(graph, full_check=True)
         assert b"site-packages" not in graph.read_bytes()
@@ -58,6 +69,32 @@ def test_a_checkpoint_becomes_a_pack_that_screens_as_pytorch_does(
     calibration = Path(f"{out}-report/calibration.csv").read_text().split()[1:]
     assert (report["passed"], len(report["photographs"]), len(calibration)) == (True, 64, 32)
     assert not set(calibration) & set(report["photographs"].values())
+
+
+def test_the_maps_of_a_head_with_a_hidden_layer_follow_its_gradient(
+    export, study, examples, tmp_path
+):
+    torch.manual_seed(0)
+    network = timm.create_model("mobilenetv3_small_050", num_classes=2)
+    with torch.no_grad():
+        for _ in range(30):  # fills in the batch norms
+            network(examples[0][:16])
+        network.classifier.weight *= 5
+    save_file(network.eval().state_dict(), checkpoint := tmp_path / "mobile.safetensors")
+    unlabelled = {"images": study.parent / "images"}
+    middle = network(examples[0]).median(0).values.sigmoid().tolist()
+    model = {"architecture": "mobilenetv3_small_050", "checkpoint": checkpoint}
+    status, err, out = export(
+        model | {"thresholds": {"dr": middle[0] + 1e-3, "haze": middle[1] + 1e-3}},
+        calibration=unlabelled,
+    )
+    assert status == 0, err
+    features = network.forward_features(examples[0][1:2]).detach().requires_grad_()
+    network.forward_head(features)[0, 0].backward()
+    wanted = 9 * (features * features.grad).sum(1)[0].detach().numpy()
+    with Screener(out, "onnxruntime") as screener:
+        got = screener.examine(study.parent / "images/1.png").inference.evidence["spots"][0]
+    np.testing.assert_allclose(got, wanted, atol=0.03 * np.abs(wanted).max())
 
 
 def test_two_models_share_a_pack_and_their_thresholds_are_fitted_together(export, study, cli):

@@ -26,6 +26,14 @@ def test_a_frame_is_one_call_one_upload_and_one_download(simulated, healthy, req
     _assert_released(simulated)
 
 
+def test_the_gate_runs_no_detector(simulated, healthy):
+    with Screener(backend="tensorrt") as screener:
+        screener.gate(healthy)
+        simulated.counts.clear()
+        assert screener.gate(healthy)[0] == screener.screen(healthy).quality
+        assert simulated.counts["engine"] == 1 + 2
+
+
 def test_a_screener_that_is_dropped_releases_the_gpu(simulated, healthy):
     assert Screener(backend="tensorrt").screen(healthy).decision == "no_referral"
     gc.collect()

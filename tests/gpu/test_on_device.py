@@ -90,6 +90,15 @@ def test_engines_agree_with_the_cpu_reference(gpu, healthy, diseased, precision)
             assert ours.findings[name].probability == pytest.approx(finding.probability, abs=margin)
 
 
+def test_engines_give_the_references_evidence_maps(gpu, diseased):
+    with Screener(backend="onnxruntime", precision="fp32") as reference:
+        wanted = reference.examine(diseased).inference.evidence["detector"]
+    with Screener(backend="tensorrt") as screener:
+        screener.gate(diseased)
+        got = screener.examine(diseased).inference.evidence["detector"]
+    assert np.corrcoef(got.ravel(), wanted.ravel())[0, 1] > 0.95
+
+
 def test_auto_takes_the_gpu_and_any_thread_may_call(gpu, healthy, diseased):
     with Screener() as screener, ThreadPoolExecutor(3) as pool:
         results = list(pool.map(screener.screen, [healthy, diseased] * 3))

@@ -42,7 +42,7 @@ def test_jsonl_has_one_line_per_photograph_and_goes_on_after_an_error(cli, visit
     assert "No such file" in lines[3]["error"]
     for line in lines:
         assert {"error", "findings", "not_screened", "pack", "backend", "precision"} < line.keys()
-        assert line["quality"].keys() == {"score", "gradable", "reasons"}
+        assert line["quality"].keys() == {"score", "gradable", "reasons", "sharpness"}
     assert {"probability", "threshold", "positive"} < lines[2]["findings"]["dr"].keys()
 
 

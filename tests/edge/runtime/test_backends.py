@@ -54,7 +54,7 @@ def test_auto_falls_back_but_a_named_back_end_does_not(monkeypatch):
 @pytest.mark.skipif(not X86, reason="needs two CPU back ends")
 @pytest.mark.usefixtures("no_gpu")
 def test_auto_says_when_it_passes_over_a_wrong_back_end(monkeypatch, caplog):
-    constant = [np.zeros((1, 2), np.float32), np.zeros((1, 8), np.float32)]
+    constant = [[np.zeros((1, width), np.float32)] for width in (3, 8)]
     monkeypatch.setattr("eyedge.runtime.openvino.OpenVinoRunner._run", lambda *_: constant)
     with Screener() as screener:
         assert screener.backend == "onnxruntime"

@@ -4,11 +4,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from eyedge.pack import Pack
-from eyedge.screening.decision import judge
+from eyedge.screening.decision import decide, judge
 
 MANIFEST = Pack().manifest
 FINDINGS = MANIFEST.detectors[0].outputs
-GOOD, POOR, IMPOSTOR = [9, 9], [-9, 9], [9, -9]
+GOOD, POOR, IMPOSTOR = [9, 9, 9], [-9, 9, 9], [9, -9, 9]
 LOGIT = st.one_of(st.floats(-12, 12), st.just(-20.0), st.just(float("nan")))
 
 
@@ -32,6 +32,7 @@ DOUBTFUL = (FINDINGS[0].threshold + FINDINGS[0].confident) / 2
         (POOR, 0.001, 512, "retake", ["poor_quality"]),
         (POOR, DOUBTFUL, 512, "retake", ["poor_quality"]),
         (POOR, 0.999, 512, "refer", ["poor_quality"]),  # disease blurs images
+        ([9, 9, -9], 0.001, 512, "retake", ["out_of_focus"]),
         (GOOD, 0.001, 255, "retake", ["too_small"]),
         (IMPOSTOR, 0.999, 512, "retake", ["not_a_retina"]),
     ],
@@ -49,10 +50,23 @@ def test_each_finding_refers_alone(index):
     assert [name for name, f in verdict.findings.items() if f.positive] == [FINDINGS[index].name]
 
 
+@pytest.mark.parametrize(
+    ("frames", "decision"),
+    [
+        ([DOUBTFUL, 0.001, 0.001], "no_referral"),
+        ([DOUBTFUL, DOUBTFUL, FINDINGS[0].threshold * 0.9], "refer"),
+        ([0.9, 1e-6, 1e-6], "refer"),  # a confident frame is not outvoted
+    ],
+)
+def test_frames_are_fused(frames, decision):
+    logits = [{"detector": np.array(_dr(probability))} for probability in frames]
+    assert decide(MANIFEST.rules, logits, _judge(GOOD, _dr(0.5)).quality).decision == decision
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")
 @settings(max_examples=300)
 @example(GOOD, 0, -20.0, 512)
-@given(st.tuples(LOGIT, LOGIT), st.integers(0, 7), LOGIT, st.integers(200, 320))
+@given(st.tuples(LOGIT, LOGIT, LOGIT), st.integers(0, 7), LOGIT, st.integers(200, 320))
 def test_no_referral_exactly_when_everything_is_proven_well(gate, index, logit, diameter):
     def probability(value):
         return 1 / (1 + np.exp(-value))

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 import pytest
 import skimage.data
+from matplotlib.cbook import get_sample_data
+from PIL import Image
 
 from eyedge import Screener
 from eyedge.evaluation.artefacts import blur, spoil
@@ -31,7 +33,7 @@ def test_a_file_its_array_and_a_padded_copy_get_the_same_scores(screener, health
 
 def test_a_blurred_eye_is_retaken_and_still_has_findings(screener, healthy):
     result = screener.screen(blur(healthy, 5))
-    assert (result.decision, result.quality.reasons) == ("retake", ["poor_quality"])
+    assert (result.decision, result.quality.reasons) == ("retake", ["out_of_focus", "poor_quality"])
     assert len(result.findings) == 8
 
 
@@ -52,12 +54,26 @@ def _disc(pixels):
         skimage.data.chelsea,
         skimage.data.coffee,
         skimage.data.rocket,
+        lambda: np.asarray(Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))),
+        lambda: skimage.data.chelsea()[70:160, 125:215],
+        lambda: (skimage.data.moon()[..., None] * (2, 0.9, 0.35)).clip(0, 255).astype(np.uint8),
         lambda: np.zeros((480, 640, 3), np.uint8),
         lambda: np.full((480, 640, 3), 255, np.uint8),
         lambda: np.full((480, 640, 3), (200, 90, 40), np.uint8),
         lambda: np.random.default_rng(0).integers(256, size=(480, 640, 3), dtype=np.uint8),
     ],
-    ids=["cat", "coffee", "rocket", "black", "white", "orange", "noise"],
+    ids=[
+        "cat",
+        "coffee",
+        "rocket",
+        "face",
+        "outer eye",
+        "orange moon",
+        "black",
+        "white",
+        "orange",
+        "noise",
+    ],
 )
 def test_what_is_no_retina_gets_no_verdict(screener, picture, shape):
     result = screener.screen(shape(picture()))

@@ -1,0 +1,198 @@
+"""Cameras, streams and video files, and each way in which they fail."""
+
+import re
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
+
+import cv2
+import numpy as np
+import pytest
+import simplejpeg
+
+from eyedge import Live
+from eyedge.capture import Camera, CameraState, Captured, Cleared, Seen, feed, open_source
+from eyedge.errors import SourceError
+from tests.edge.capture.conftest import decisions, write_video
+
+
+def _until(events, wanted, seconds=30):
+    """The events up to the first that is `wanted`."""
+    deadline, passed = time.monotonic() + seconds, []
+    for event in events:
+        passed.append(event)
+        if wanted(event) or time.monotonic() > deadline:
+            break
+    assert wanted(passed[-1])
+    return passed
+
+
+def _is(kind, **fields):
+    return lambda e: isinstance(e, kind) and all(getattr(e, k) == v for k, v in fields.items())
+
+
+@pytest.fixture
+def watch(screener):
+    """Open a source's events. A loop that hangs is stopped, which fails the test."""
+    opened = []
+
+    def watch(source, **options):
+        live = Live(source, screener, **options)
+        opened.append((live, timer := threading.Timer(60, live.stop)))
+        timer.start()
+        return iter(live)
+
+    yield watch
+    for live, timer in opened:
+        timer.cancel()
+        live.close()
+
+
+def test_a_video_file_gives_a_result_for_each_eye_with_no_frame_dropped(watch, video):
+    events = list(watch(video, fast=True))
+    assert decisions(events) == ["no_referral", "refer"]
+    assert [event.frame.id for event in events if isinstance(event, Seen)] == list(range(330))
+
+
+def test_a_video_at_its_own_pace_drops_and_counts_what_a_slow_reader_misses(watch, hold, tmp_path):
+    seen = []
+    for event in watch(write_video(tmp_path / "a.avi", hold("healthy", 1.5))):
+        if isinstance(event, Seen):
+            seen.append(event.frame)
+            time.sleep(0.2)
+    assert event.dropped == 45 - len(seen) > 20
+    assert seen[-1].id == 44
+    assert seen[-1].arrived - seen[0].arrived > 1.2
+
+
+class Faulty(Camera):
+    """Shows an eye until it is given a fault, which lasts until it is opened again."""
+
+    name = "the camera"
+
+    def __init__(self, frames):
+        self.frames, self.fault, self.plugged = cycle(frames), None, threading.Event()
+        self.plugged.set()
+
+    def open(self):
+        if not self.plugged.is_set():
+            raise SourceError("absent")
+        self.fault = None
+
+    def read(self):
+        time.sleep(0.02)
+        if self.fault == "hung":
+            self.plugged.wait()
+        if self.fault in ("hung", "unplugged"):
+            return None
+        if self.fault is None:
+            self.last = next(self.frames)
+        return self.last * np.uint8(self.fault != "black"), time.monotonic()
+
+    def close(self):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("fault", "state"),
+    [
+        ("frozen", "frozen"),
+        ("black", "black"),
+        ("unplugged", "disconnected"),
+        ("hung", "disconnected"),
+    ],
+)
+def test_a_fault_clears_the_result_says_so_and_reconnects(watch, hold, fault, state, monkeypatch):
+    monkeypatch.setattr(feed, "_RECONNECT_SECONDS", 0.2)
+    events = watch(camera := Faulty(hold("healthy", 1)))
+    _until(events, _is(Captured))
+    camera.plugged.clear()
+    camera.fault = fault
+    passed = _until(events, _is(CameraState, state=state))
+    assert sum(isinstance(event, Cleared) for event in passed) == 1
+    assert not decisions(passed)
+    camera.plugged.set()
+    assert not any(map(_is(Seen), _until(events, _is(CameraState, state="ok"))))
+    assert decisions(_until(events, _is(Captured))) == ["no_referral"]
+
+
+@pytest.fixture
+def stream(hold):
+    """A Motion JPEG server, which hangs up and refuses while `up` is clear."""
+    pictures = [simplejpeg.encode_jpeg(frame, 90) for frame in hold("healthy", 0.2)]
+    up = threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if up.is_set() else 503)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
+            self.end_headers()
+            for picture in cycle(pictures):
+                if not up.is_set():
+                    return
+                head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(picture)}"
+                self.wfile.write(head.encode() + b"\r\n\r\n" + picture + b"\r\n")
+                time.sleep(0.03)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://nurse:secret@127.0.0.1:{server.server_port}/eye", up
+        up.clear()
+        server.shutdown()
+
+
+def test_a_network_stream_is_awaited_and_rejoined_without_showing_its_password(watch, stream):
+    url, up = stream
+    with pytest.raises(SourceError, match=r"^http://127.0.0.1:\d+/eye: does not answer"):
+        open_source(url)
+    events = watch(open_source(url, wait=True))
+    for _ in range(2):
+        assert "secret" not in _until(events, _is(CameraState, state="disconnected"))[-1].message
+        up.set()
+        assert decisions(_until(events, _is(Captured))) == ["no_referral"]
+        up.clear()
+
+
+def test_a_camera_is_followed_to_its_new_device_node(watch, hold, tmp_path, monkeypatch):
+    """Video files stand in for the nodes, and end as a camera does when it is unplugged."""
+    real, link = cv2.VideoCapture, tmp_path / "usb-camera-video-index0"
+    asked = []
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *call: asked.append(call) or real(call[0]))
+    link.symlink_to(tmp_path / "video0.avi")
+    events = watch(open_source(link, wait=True))
+    _until(events, _is(CameraState, state="disconnected"))
+    for name in ("video0.avi", "video2.avi"):
+        node = write_video(tmp_path / "new.avi", hold("healthy", 0.2)).rename(tmp_path / name)
+        link.unlink()
+        link.symlink_to(node)
+        _until(events, lambda _, node=node: asked[-1:] == [(str(node), cv2.CAP_V4L2)])
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("absent.mp4", "no such video, folder or camera"),
+        ("notes.mp4", "is not a video"),
+        ("eye.jpg", "is a photograph"),
+        ("/dev/v4l/by-id/usb-absent", "is not plugged in"),
+        ("63", "cannot be opened"),
+    ],
+)
+def test_a_source_that_cannot_be_opened_is_named(tmp_path, monkeypatch, source, cause):
+    monkeypatch.chdir(tmp_path)
+    for name in ("notes.mp4", "eye.jpg"):
+        (tmp_path / name).write_text("text")
+    with pytest.raises(SourceError, match=f"{re.escape(source)}: {cause}"):
+        open_source(source)
+
+
+@pytest.mark.parametrize("source", ["csi://0", "videotestsrc ! " + "queue ! " * 50 + "appsink"])
+def test_an_opencv_without_gstreamer_says_so(source, monkeypatch):
+    monkeypatch.setattr(cv2, "getBuildInformation", lambda: "    GStreamer:      NO\n")
+    with pytest.raises(SourceError, match="built without GStreamer"):
+        open_source(source)
