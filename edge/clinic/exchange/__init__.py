@@ -1,0 +1,1 @@
+"""Results on their way out: the report, DICOM, FHIR, CSV and the outbox."""
