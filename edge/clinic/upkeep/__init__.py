@@ -1,0 +1,1 @@
+"""What an administrator does with a USB drive: backups, exports and packs."""
