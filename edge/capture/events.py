@@ -10,6 +10,7 @@ from eyedge.imaging.fundus import Box
 from eyedge.screening import Quality, Result
 from eyedge.screening.result import ADVICE
 
+GOOD, CAPTURED = "Good: hold still", "Captured: lower the camera"
 State = Literal["searching", "aiming", "holding", "captured"]
 Cause = Literal["lost_view", "new_eye", "camera", "error", "requested"]
 
@@ -30,8 +31,8 @@ class Seen:
     def advice(self) -> str:
         """What the operator should do now."""
         if self.state == "captured":
-            return "Captured: lower the camera"
-        return ADVICE[self.quality.reasons[0]] if self.quality.reasons else "Good: hold still"
+            return CAPTURED
+        return ADVICE[self.quality.reasons[0]] if self.quality.reasons else GOOD
 
     def to_dict(self) -> dict[str, Any]:
         return _head("frame", self.frame, self.latency_ms) | {

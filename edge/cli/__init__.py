@@ -22,11 +22,13 @@ class Command(NamedTuple):
 COMMANDS = {
     "screen": Command("eyedge.cli.screen", "screen photographs, or folders of them"),
     "live": Command("eyedge.cli.live", "screen from a camera, video, stream or watched folder"),
+    "clinic": Command("eyedge.cli.clinic", "serve the operator's web app"),
     "doctor": Command("eyedge.cli.doctor", "check this device, and say which back end will serve"),
     "inspect": Command("eyedge.cli.inspect", "explain a pack"),
     "build": Command("eyedge.cli.build", "build a pack's engines, and show each layer's precision"),
     "parity": Command("eyedge.calibration.parity_command", "check that this device keeps parity"),
     "calibrate": Command("eyedge.calibration.site_command", "fit a pack to a site's own labels"),
+    "sign": Command("eyedge.cli.sign", "sign a pack as its publisher"),
     "export": Command("eyedge.export.command", "make a pack from a recipe", "export"),
     "train": Command("eyedge.train.command", "train a quality network from a recipe", "train"),
 }

@@ -12,9 +12,11 @@ def add_runner_options(
     parser: argparse.ArgumentParser,
     backend: str = "the fastest that passes the golden check",
     precision: str = "the pack's narrowest",
+    pack: bool = True,
 ) -> None:
     """Add `--pack`, `--backend` and `--precision`, describing the defaults in these words."""
-    parser.add_argument("--pack", help=PACK_HELP)
+    if pack:
+        parser.add_argument("--pack", help=PACK_HELP)
     parser.add_argument(
         "--backend", choices=["auto", *BACKENDS], default="auto", help=f"default: {backend}"
     )
