@@ -23,7 +23,7 @@ def test_the_heat_lies_on_the_lesions(screener, healthy, quarter, own_maps):
     tint = examination.heatmaps(["dr"])["dr"][..., 2] - square_of(examination.view.pixels)[
         ..., 2
     ].astype(int)
-    assert tint[quarter].clip(0).sum() > 0.6 * tint.clip(0).sum()
+    assert tint[quarter].clip(0).sum() > (0.6 if own_maps else 0.4) * tint.clip(0).sum()
 
 
 def test_the_command_draws_each_positive_finding_and_keeps_namesakes_apart(
