@@ -1,19 +1,28 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 JETSON := $(wildcard /etc/nv_tegra_release)
 
 # setuptools' strict editable install links each file, so it is redone when the set of files changes.
 FILES := $(shell find edge evaluation calibration export train -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 INSTALLED := $(VENV)/.installed-$(FILES)
 
-.PHONY: demo test test-gpu lint bench
+# What the clinic's tests read its output with. Without one, they skip and say so.
+TOOLS := chromium dicom3tools fontconfig fonts-droid-fallback iproute2 openssl orthanc \
+	orthanc-dicomweb poppler-utils shellcheck strace
+
+.PHONY: demo tools test test-gpu lint bench
 
 demo: $(INSTALLED)-base
 	$(BIN)/eyedge screen edge/imaging/retina.jpg
 
 test: $(INSTALLED)-dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(ARGS)
+
+tools:
+	dpkg -s $(TOOLS) >/dev/null 2>&1 || { $(SUDO) apt-get update -qq && \
+		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(TOOLS); }
 
 test-gpu: $(INSTALLED)-gpu,test
 	$(BIN)/pytest tests/gpu -m gpu --require-gpu $(ARGS)

@@ -40,6 +40,19 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tool(request):
+    """Find a program from Debian, or say that its tests are skipped."""
+
+    def tool(name):
+        if not (path := shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")):
+            stop = pytest.fail if request.config.getoption("--require-tools") else pytest.skip
+            stop(f"needs {name}: run `make tools`")
+        return path
+
+    return tool
+
+
+@pytest.fixture(scope="session")
 def healthy():
     """The sample photograph at 700 px."""
     return np.asarray(Image.open(SAMPLE).resize((700, 700)))

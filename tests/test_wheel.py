@@ -68,6 +68,18 @@ def test_it_holds_the_kernel_and_a_pack_of_at_most_40_mb(installed):
     assert (installed / "eyedge/runtime/tensorrt/preprocess.cu").exists()
 
 
+def test_it_holds_every_file_of_the_clinic(installed):
+    def listed(folder):
+        files = (file for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc")
+        return {file.relative_to(folder) for file in files}
+
+    assert listed(installed / "eyedge/clinic") == listed(ROOT / "edge/clinic")
+
+
+def test_the_install_scripts_pass_shellcheck(tool):
+    subprocess.run([tool("shellcheck"), *ROOT.glob("deploy/*.sh")], check=True)
+
+
 def test_pip_leaves_jetpacks_libraries_alone(installed):
     metadata = message_from_bytes(next(installed.glob("*.dist-info/METADATA")).read_bytes())
     jetpack_6 = {

@@ -18,6 +18,7 @@ FAULT_SECONDS = 1.5
 
 _RECONNECT_SECONDS = 4  # of frozen or black frames
 _RETRY_SECONDS = 0.5
+_HEAD_START = 0.008  # seconds
 _BLACK = 12  # grey levels
 _MESSAGES: dict[Fault, str] = {
     "disconnected": "has stopped sending frames. Check its cable.",
@@ -114,15 +115,17 @@ class Feed(Source):
 
     def _frames(self) -> Iterator[tuple[Pixels, float]]:
         """The frames of one connection."""
-        start = None
+        start, paced = math.nan, self._camera.recorded and not self._every_frame
         try:
             if not self._connected:
                 self._camera.open()
             while not self._closed.is_set() and (read := self._camera.read()):
-                if self._camera.recorded and not self._every_frame:
-                    start = time.monotonic() - read[1] if start is None else start
+                if paced:
+                    start = time.monotonic() - read[1] if math.isnan(start) else start
                     self._closed.wait(start + read[1] - time.monotonic())
                 yield read
+                if paced:  # a camera's next frame would not compete with this one for the CPU
+                    self._closed.wait(start + read[1] + _HEAD_START - time.monotonic())
         except SourceError:
             if self._camera.recorded:
                 raise

@@ -59,6 +59,17 @@ class ImageFile:
         """What its content is, whatever its name says: one of `FORMATS`."""
         return "JPEG" if self._image.format == "MPO" else str(self._image.format)
 
+    @property
+    def is_plain_jpeg(self) -> bool:
+        """Whether it is an upright, sequential YCbCr JPEG, which any decoder shows rightly."""
+        image = self._image
+        return (
+            (image.format, image.mode) == ("JPEG", "RGB")
+            and not image.info.get("progressive")
+            and image.info.get("adobe_transform") != 0
+            and image.getexif().get(ExifTags.Base.Orientation, 1) not in _ORIENTATIONS
+        )
+
     def origin(self) -> tuple[str, datetime | None]:
         """The camera's model and the local time of exposure, as far as EXIF has them."""
         model, taken = "", None

@@ -1,12 +1,20 @@
 """Find the lit field of a fundus camera in a frame."""
 
+from itertools import product
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from eyedge.imaging.outline import Circle, Points, find_lens, fit_circle, patches
+from eyedge.imaging.outline import (
+    Circle,
+    Points,
+    find_lens,
+    fit_circle,
+    is_warm_at_its_edge,
+    patches,
+)
 
 Pixels = NDArray[np.uint8]
 """An RGB image, shaped (height, width, 3)."""
@@ -57,7 +65,7 @@ def find_field(frame: Pixels) -> Field | None:
     This is geometry alone. Whether the field shows a retina is for the quality network to say.
     """
     step = max(1, max(frame.shape[:2]) // THUMBNAIL_SIDE)
-    thumbnail = brightness(_thumbnail(frame, step))
+    thumbnail = brightness(small := _thumbnail(frame, step))
     surround = int(np.sort(thumbnail[[0, 0, -1, -1], [0, -1, 0, -1]])[1])
     level = LIT_MARGIN + (surround if BLACK < surround <= BRIGHTEST_SURROUND else 0)
     # A bright field scatters a glow onto its surround, which must not widen the crop.
@@ -76,8 +84,9 @@ def find_field(frame: Pixels) -> Field | None:
     is_round = len(hull) > 8 and np.mean(circle.misses(hull) < 0.05 + 1 / circle.radius) > 0.8
 
     # A room that is lit around a dark rim may be the largest area, and the fundus apart from it.
-    box = _exact(frame, rough, step, level)
-    if lens := _lens(frame, box if is_round else Box(0, 0, *frame.shape[1::-1]), bool(is_round)):
+    area = _grown(rough, 1, step) if is_round else Box(0, 0, *frame.shape[1::-1])
+    has_no_rim = is_round and is_warm_at_its_edge(small, circle)
+    if not has_no_rim and (lens := _lens(frame, area, bool(is_round))):
         box = _around(lens, frame)
         return Field(_within(frame, box, lens.points()), box, _missing(lens, box))
 
@@ -86,7 +95,7 @@ def find_field(frame: Pixels) -> Field | None:
     beside = cv2.fillConvexPoly(thumbnail.copy(), np.rint(outline).astype(np.int32), (0,))
     if _grown(rough, 2).of(np.asarray(beside, np.uint8)).max() > FAINTEST_TEXT:
         frame = _within(frame, Box(0, 0, *frame.shape[1::-1]), outline * step)
-        box = _exact(frame, rough, step, level)
+    box = _exact(frame, hull, step, level)
     return Field(box.of(frame), box, missing)
 
 
@@ -103,23 +112,26 @@ def _thumbnail(frame: Pixels, step: int) -> Pixels:
     return np.ascontiguousarray(frame.view("V3")[::step, ::step]).view(np.uint8)
 
 
-def _grown(box: Box, by: int) -> Box:
+def _grown(box: Box, by: int, scale: int = 1) -> Box:
     x, y = max(0, box.x - by), max(0, box.y - by)
-    return Box(x, y, box.x + box.width + by - x, box.y + box.height + by - y)
+    width, height = box.x + box.width + by - x, box.y + box.height + by - y
+    return Box(x * scale, y * scale, width * scale, height * scale)
 
 
-def _exact(frame: Pixels, rough: Box, step: int, level: int) -> Box:
+def _exact(frame: Pixels, hull: Points, step: int, level: int) -> Box:
     """Place on the frame the edges that the thumbnail has within two steps.
 
     Padding a photograph then does not move its crop.
     """
-    around = Box(*(length * step for length in _grown(rough, 2)))
-    x, y, near, depth = around.x, around.y, around.of(frame), 4 * step
-    top = _dark_lines(near[:depth], level, axis=1, inwards=1)
-    bottom = _dark_lines(near[-depth:], level, axis=1, inwards=-1)
-    left = _dark_lines(near[:, :depth], level, axis=0, inwards=1)
-    right = _dark_lines(near[:, -depth:], level, axis=0, inwards=-1)
-    return Box(x + left, y + top, near.shape[1] - left - right, near.shape[0] - top - bottom)
+    edges = []
+    for inwards, axis in product((1, -1), (0, 1)):
+        depth = hull[:, axis] * inwards
+        near = _grown(Box(*cv2.boundingRect(hull[depth <= depth.min() + 1])), 2, step)
+        strip = near.of(frame)
+        start = near[axis] + (0 if inwards > 0 else strip.shape[1 - axis])
+        edges.append(start + inwards * _dark_lines(strip, level, axis, inwards))
+    left, top, right, bottom = edges
+    return Box(left, top, max(1, right - left), max(1, bottom - top))
 
 
 def _dark_lines(strip: Pixels, level: int, axis: int, inwards: int) -> int:

@@ -63,15 +63,18 @@ def fit_circle(hull: Points) -> Circle:
     return circle
 
 
+def is_warm_at_its_edge(thumbnail: NDArray[np.uint8], circle: Circle) -> bool:
+    """Whether a round area has the colour of retina all the way out, and so has no rim."""
+    return bool(np.mean(_warmth(_along(thumbnail, circle.points(0.96))) > WARM) > 0.5)
+
+
 def find_lens(area: NDArray[np.uint8], is_round: bool) -> Circle | None:
     """Find a warm disc within a rim that is not, in the thumbnail of a lit area.
 
     An area that `is_round` is usually the fundus itself, whose edge may fade to grey or blue. Only
     an abrupt change of colour is a rim there, since cutting off retina could hide disease.
     """
-    red, green, blue = cv2.split(area)
-    stronger = np.maximum(red, green).astype(np.float32)
-    warmth = (stronger - blue) / (stronger + _DIM)
+    warmth = _warmth(area)
     warm = cv2.morphologyEx((warmth > WARM).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
     size = np.array(area.shape[1::-1])
     for pixels, hull in patches(warm)[: 1 if is_round else None]:
@@ -80,7 +83,7 @@ def find_lens(area: NDArray[np.uint8], is_round: bool) -> Circle | None:
             continue
         circle = fit_circle(hull)
         disc = np.pi * circle.radius**2
-        lit = (stronger > _DIM).view(np.uint8)
+        lit = (np.maximum(area[..., 0], area[..., 1]) > _DIM).view(np.uint8)
         cv2.fillConvexPoly(lit, np.rint(circle.points(1.08)).astype(np.int32), (0,))
         inner, outer, share = (0.96, 1.05, 0.7) if is_round else (0.8, 1.15, 0.5)
         inside, outside = (_along(warmth, circle.points(scale)) for scale in (inner, outer))
@@ -92,6 +95,11 @@ def find_lens(area: NDArray[np.uint8], is_round: bool) -> Circle | None:
         ):
             return circle
     return None
+
+
+def _warmth(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+    stronger = np.maximum(pixels[..., 0], pixels[..., 1]).astype(np.float32)
+    return np.asarray((stronger - pixels[..., 2]) / (stronger + _DIM), np.float32)
 
 
 def _along(image: NDArray[Any], points: Points) -> NDArray[Any]:

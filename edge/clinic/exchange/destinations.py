@@ -44,6 +44,7 @@ class CStore(Given):
             entity.add_requested_context(
                 kind, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
             )
+        entity.add_requested_context(dicom.CLASSES[0], uid.JPEGBaseline8Bit)
         association = entity.associate(self.host, self.port, ae_title=self.called_title)
         if not association.is_established:
             cause = "rejected the association" if association.is_rejected else "does not answer"
@@ -51,9 +52,14 @@ class CStore(Given):
         try:
             for instance, make in objects.items():
                 dataset = make()
-                if dataset.SOPClassUID not in [
-                    c.abstract_syntax for c in association.accepted_contexts
-                ]:
+                accepted = {
+                    context.transfer_syntax[0].is_compressed
+                    for context in association.accepted_contexts
+                    if context.abstract_syntax == dataset.SOPClassUID
+                }
+                if dataset.file_meta.TransferSyntaxUID.is_compressed and True not in accepted:
+                    dataset.decompress(decoding_plugin="pillow", generate_instance_uid=False)
+                if dataset.file_meta.TransferSyntaxUID.is_compressed not in accepted:
                     raise UndeliveredError(f"It does not accept {dataset.SOPClassUID.name}")
                 status = association.send_c_store(dataset).get("Status")
                 if status is None:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.encaps import encapsulate
 
 from eyedge.clinic.exchange.report import report_pdf
 from eyedge.clinic.record.captures import ORIGINAL, Capture
@@ -69,7 +70,6 @@ def encoded(dataset: Dataset) -> bytes:
 def _image(store: Store, visit: Visit, capture: Capture, instance: str) -> Dataset:
     dataset = _common(visit, CLASSES[0], instance, capture.taken_at)
     original = ImageFile(Path(ORIGINAL), store.image(capture.files[ORIGINAL]))
-    pixels = np.ascontiguousarray(original.decode(reduction=1))
     _fill(
         dataset,
         dict.fromkeys(_UNKNOWN_OF_THE_EXPOSURE)
@@ -90,12 +90,21 @@ def _image(store: Store, visit: Visit, capture: Capture, instance: str) -> Datas
             "LossyImageCompression": "00",
         },
     )
-    dataset.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
+    if original.is_plain_jpeg:  # a twentieth of the size, and the camera's own bytes
+        dataset.set_pixel_data(np.zeros((1, 1, 3), np.uint8), "RGB", 8, generate_instance_uid=False)
+        dataset.Rows, dataset.Columns = original.height, original.width
+        dataset.PhotometricInterpretation = "YBR_FULL_422"
+        dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+        dataset.PixelData = encapsulate([original.data])
+    else:
+        pixels = np.ascontiguousarray(original.decode(reduction=1))
+        dataset.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
     _fill(dataset, {"NumberOfFrames": 1, "FrameIncrementPointer": _FRAME_INCREMENT})
     dataset.FrameTimeVector = [0]
     if original.format in ("JPEG", "WEBP"):
         dataset.LossyImageCompression = "01"
-        dataset.LossyImageCompressionRatio = f"{pixels.size / len(original.data):.1f}"
+        ratio = 3 * original.width * original.height / len(original.data)
+        dataset.LossyImageCompressionRatio = f"{ratio:.1f}"
         dataset.LossyImageCompressionMethod = "ISO_10918_1" if original.format == "JPEG" else "WEBP"
     return dataset
 

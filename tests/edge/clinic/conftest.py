@@ -1,6 +1,5 @@
 """A real clinic, served over a real socket."""
 
-import shutil
 import subprocess
 import sys
 import threading
@@ -31,19 +30,6 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return found
-
-
-@pytest.fixture(scope="session")
-def tool(request):
-    """Find a program from Debian, or say that its tests are skipped."""
-
-    def tool(name):
-        if not (path := shutil.which(name) or shutil.which(name, path="/usr/sbin:/sbin")):
-            stop = pytest.fail if request.config.getoption("--require-tools") else pytest.skip
-            stop(f"needs {name}: run `make tools`")
-        return path
-
-    return tool
 
 
 @pytest.fixture(scope="session")

@@ -149,7 +149,7 @@ def test_every_page_is_accessible(page, running, language):
     _check(page)
     _sign_in(page, running.url)
     for path in [
-        "/",
+        "",
         "patients?q=w",
         "patients/1",
         "visits/1",
@@ -163,7 +163,7 @@ def test_every_page_is_accessible(page, running, language):
         "audit",
         "visits/9",
     ]:
-        assert page.goto(running.url + path.lstrip("/")).status == (404 if "9" in path else 200)
+        assert page.goto(running.url + path).status == (404 if "9" in path else 200)
         _check(page)
 
 

@@ -1,5 +1,6 @@
 """Sending to a real Orthanc, and to a FHIR server of the tests' own."""
 
+import io
 import json
 import socket
 import subprocess
@@ -8,25 +9,30 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
+import numpy as np
 import pytest
 from fhir.resources.R4B.bundle import Bundle
+from PIL import Image
 
 from eyedge.clinic.exchange.destinations import DicomWeb, UndeliveredError
+from eyedge.imaging import SAMPLE
 from tests.edge.clinic.conftest import until
 
 # Orthanc keeps one copy of an instance however often it is sent, so each arrival is also logged.
-COUNTING = 'function ReceivedInstanceFilter(dicom) print("ARRIVED " .. dicom.SOPInstanceUID) return true end'
+COUNTING = """
+function ReceivedInstanceFilter(dicom) print("ARRIVED " .. dicom.SOPInstanceUID) return true end
+"""
 
 
 class Orthanc:
-    def __init__(self, program, folder):
+    def __init__(self, program, folder, **settings):
         with (
             socket.create_server(("127.0.0.1", 0)) as web,
             socket.create_server(("127.0.0.1", 0)) as dicom,
         ):
             self.url, self.port = f"http://127.0.0.1:{web.getsockname()[1]}", dicom.getsockname()[1]
         (folder / "count.lua").write_text(COUNTING)
-        settings = {
+        settings |= {
             "HttpPort": httpx.URL(self.url).port,
             "DicomPort": self.port,
             "DicomCheckCalledAet": True,
@@ -125,6 +131,21 @@ def test_an_answer_that_is_lost_makes_no_second_copy(api, orthanc, monkeypatch):
         api(f"POST /destinations/{number}/backlog")
         _drained(api)
         assert (len(orthanc.arrivals()), orthanc.get("/statistics")["CountInstances"]) == (5, 3)
+
+
+@pytest.mark.parametrize("takes_jpeg", [True, False])
+def test_a_jpeg_goes_as_it_is_unless_the_pacs_refuses_that(api, tool, tmp_path, takes_jpeg):
+    orthanc = Orthanc(tool("Orthanc"), tmp_path, JpegTransferSyntaxAccepted=takes_jpeg)
+    api("POST /destinations", orthanc.destination("cstore"))
+    api.photographs = {"jpeg": SAMPLE.read_bytes()}
+    with orthanc.up():
+        api.visit(api.register(), [], ["jpeg"])
+        _drained(api)
+        instances = (f"{orthanc.url}/instances/{each}" for each in orthanc.get("/instances"))
+        (image,) = (each for each in instances if b"%PDF" not in httpx.get(f"{each}/file").content)
+        assert (SAMPLE.read_bytes() in httpx.get(f"{image}/file").content) == takes_jpeg
+        shown = Image.open(io.BytesIO(httpx.get(f"{image}/preview").content))
+    assert np.abs(np.asarray(shown, int) - np.asarray(Image.open(SAMPLE))).mean() < 1
 
 
 def test_a_wrong_title_is_shown_and_can_be_put_right_without_losing_the_queue(api, orthanc):

@@ -99,7 +99,8 @@ def visit_alone():
 
 def test_a_visit_needs_only_loopback_and_tries_nothing_else(tool, tmp_path):
     isolated = [tool("unshare"), "--net", *["--map-root-user"] * bool(os.geteuid())]
-    trace = f"{tool('strace')} -f --seccomp-bpf -e trace=connect,sendto,sendmsg,sendmmsg -s 0 -o {tmp_path}/trace"
+    sending = "connect,sendto,sendmsg,sendmmsg"
+    trace = f"{tool('strace')} -f --seccomp-bpf -e trace={sending} -s 0 -o {tmp_path}/trace"
     script = f"from {__name__} import visit_alone; visit_alone()"
     inside = f'{tool("ip")} link set lo up && {trace} "$0" -c "$1"'
     subprocess.run([*isolated, "sh", "-c", inside, sys.executable, script], cwd=ROOT, check=True)
