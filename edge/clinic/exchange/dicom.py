@@ -96,6 +96,7 @@ def _image(store: Store, visit: Visit, capture: Capture, instance: str) -> Datas
         dataset.PhotometricInterpretation = "YBR_FULL_422"
         dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
         dataset.PixelData = encapsulate([original.data])
+        dataset["PixelData"].is_undefined_length = True
     else:
         pixels = np.ascontiguousarray(original.decode(reduction=1))
         dataset.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
