@@ -25,8 +25,8 @@ UserName = Annotated[
 Password = Annotated[str, Field(min_length=10, max_length=256)]
 Guess = Annotated[str, Field(max_length=256)]
 
-_HASHER = argon2.PasswordHasher()
-_ONE_AT_A_TIME = threading.Lock()  # a hash takes 64 MiB
+_HASHER = argon2.PasswordHasher(time_cost=6, memory_cost=32 * 1024, parallelism=1)
+_ONE_AT_A_TIME = threading.Lock()  # a hash takes 32 MiB
 
 
 class Account(BaseModel):

@@ -23,6 +23,13 @@ def render(
     return HTMLResponse(page.render(values, user=caller, path=request.scope["path"]), code)
 
 
+def compile_templates() -> None:
+    """So that no one's first page waits for it."""
+    for environment in map(_environment, words.LANGUAGES):
+        for name in environment.list_templates():
+            environment.get_template(name)
+
+
 @functools.cache
 def _environment(language: words.Language) -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -30,6 +37,7 @@ def _environment(language: words.Language) -> jinja2.Environment:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         extensions=["jinja2.ext.i18n"],
+        auto_reload=False,
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -1,6 +1,7 @@
 """Listen for the browser, and keep systemd's watchdog fed."""
 
 import asyncio
+import gc
 import ipaddress
 import os
 import signal
@@ -16,6 +17,7 @@ from fastapi import FastAPI
 
 from eyedge.clinic.service import Clinic
 from eyedge.clinic.web.app import LOOPBACK
+from eyedge.clinic.web.rendering import compile_templates
 from eyedge.errors import EyedgeError
 
 
@@ -85,6 +87,8 @@ class Listener:
         # uvicorn raises the signal again once it has stopped, and clean-up must still run.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
+        compile_templates()
+        gc.freeze()  # the collector would otherwise stall a request to scan every library
         asyncio.run(run())
 
 
