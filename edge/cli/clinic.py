@@ -15,7 +15,7 @@ from eyedge.capture import Feed, Source, open_source
 from eyedge.capture.cameras import silence_opencv
 from eyedge.capture.folder import WatchedFolder
 from eyedge.cli.options import add_runner_options
-from eyedge.clinic import demo
+from eyedge.clinic import demo, memory
 from eyedge.clinic.record import accounts
 from eyedge.clinic.record.store import DATABASE, Store
 from eyedge.clinic.record.workflow import Place
@@ -77,6 +77,7 @@ def _serve(arguments: argparse.Namespace, folder: Path) -> None:
     ):
         raise EyedgeError("--demo is not for real patients: it takes no --data, camera or TLS")
     os.umask(0o077)
+    memory.share_arenas()
     silence_opencv()
     tls = Tls(arguments.tls_cert, arguments.tls_key) if arguments.tls_key else None
     listener = Listener(arguments.host, arguments.port, tls)
@@ -94,6 +95,7 @@ def _serve(arguments: argparse.Namespace, folder: Path) -> None:
         started.append(stack.enter_context(closing(clinic)))
         account = demo.furnish(clinic.store) if arguments.demo else None
         app = create_app(clinic, Sessions(60 * arguments.idle_minutes), listener.hosts, account)
+        memory.give_back()
         listener.serve(app, clinic, lambda: print(f"The clinic is at {listener.url}", flush=True))
 
 
