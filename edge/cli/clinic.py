@@ -59,8 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
         made = restore(arguments.restore, _secret("The backup's passphrase: "), folder)
         print(f"Verified {made.files} files, backed up at {made.made_at}, and restored {folder}.")
     elif arguments.install_pack:
-        with closing(Clinic(folder, (), arguments.backend, arguments.precision)) as clinic:
-            clinic.install_pack("console", arguments.install_pack)
+        engine = arguments.backend, arguments.precision
+        with closing(Clinic(folder, (), *engine, install=arguments.install_pack)) as clinic:
             print(f"{folder} now screens with {clinic.screener.pack.label}.")
     elif arguments.reset_password:
         _reset_password(folder, arguments.reset_password.casefold())

@@ -23,7 +23,10 @@ from eyedge.screening import Screener
 
 
 class Clinic:
-    """Opens the folder, loads its pack, and starts the cameras and the outbox."""
+    """Opens the folder, loads its pack, and starts the cameras and the outbox.
+
+    A pack to `install` is loaded in place of the stored one, which may have stopped working.
+    """
 
     def __init__(
         self,
@@ -31,6 +34,7 @@ class Clinic:
         inputs: Sequence[Input] = (),
         backend: str = "auto",
         precision: Precision | None = None,
+        install: Path | None = None,
     ) -> None:
         self._backend, self._precision = backend, precision
         self._engine = threading.RLock()  # one upload, or one change of pack, at a time
@@ -38,8 +42,12 @@ class Clinic:
             self.store = Store(folder)
             stack.callback(self.store.close)
             with self.store.read() as reading:
-                self.screener = self._load(packs.active(reading))
+                name = packs.copy_in(self.store, install) if install else packs.active(reading)
+            self.screener = self._load(name)
             stack.callback(lambda: self.screener.close())
+            if install:
+                with self.store.change("console") as change:
+                    packs.activate(change, name, self.screener.pack.label)
             self.station = Station(self.store, inputs)
             stack.callback(self.station.stop)
             self.station.start(self.screener)

@@ -37,12 +37,10 @@ def copy_in(store: Store, path: Path) -> str:
     manifest = (pack.folder / FILE_NAME).read_bytes()
     name = hashlib.sha256(manifest).hexdigest()
     with store.read() as reading:
-        keys, in_use = publishers(reading), active(reading)
+        keys = publishers(reading)
     if keys and not signing.is_signed(manifest, pack.folder, keys):
         message = later("This pack is not signed by a publisher whom this clinic trusts.")
         raise RefusedError("unsigned", message)
-    if name == in_use:
-        raise RefusedError("in_use", later("This pack is in use already."))
     files = [pack.folder / file for file in pack.manifest.files]
     store.require_room(sum(file.stat().st_size for file in files))
     folder = store.folder / "packs" / name
@@ -55,7 +53,8 @@ def copy_in(store: Store, path: Path) -> str:
 
 
 def activate(change: Change, name: str, label: str) -> None:
-    change.set("previous_pack", active(change))
+    if name != active(change):
+        change.set("previous_pack", active(change))
     change.set("pack", name)
     change.audit("pack.activated", pack=label, manifest=name)
 

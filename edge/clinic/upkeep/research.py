@@ -66,10 +66,11 @@ def _rows(store: Store, number: int, key: str, folder: Path) -> Iterator[dict[st
         visit = visits.get(reading, number)
     patient = pseudonym(visit.patient.uid)
     for capture in visit.captures:
-        if capture.result.quality.shows_retina:
-            # Only the fundus is kept, which leaves out EXIF and any text beside it.
-            view = load_view(ImageFile(Path(ORIGINAL), store.image(capture.files[ORIGINAL])), _SIDE)
-            assert view is not None
+        if not capture.result.quality.shows_retina:
+            continue
+        # Only the fundus is kept, which leaves out EXIF and any text beside it.
+        original = ImageFile(Path(ORIGINAL), store.image(capture.files[ORIGINAL]))
+        if view := load_view(original, _SIDE):
             save_picture(view.pixels, folder / (file := f"images/{pseudonym(capture.uid)}.png"))
             split = _SPLITS[int(patient, 16) % len(_SPLITS)]
             yield {"file": file, "patient": f"p{patient}", "split": split, **_facts(visit, capture)}

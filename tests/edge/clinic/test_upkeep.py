@@ -142,8 +142,11 @@ def test_a_pack_is_installed_kept_across_a_restart_and_rolled_back(serve, tmp_pa
     assert api("POST /packs/rollback")["active"] == bundled
 
 
-def test_a_pack_is_installed_from_the_console(cli, tmp_path):
-    assert "format-one 1" in cli("clinic", "--data", tmp_path, "--install-pack", FORMAT_1)[1]
+def test_the_console_installs_a_pack_even_over_one_that_is_damaged(cli, tmp_path):
+    for _ in range(2):
+        assert "format-one 1" in cli("clinic", "--data", tmp_path, "--install-pack", FORMAT_1)[1]
+        next(tmp_path.glob("packs/*/gate.fp32.onnx")).write_text("worn out")
+        assert "gate.fp32.onnx is damaged" in cli("clinic", "--data", tmp_path, "--port", "0")[2]
 
 
 def test_a_pack_that_fails_its_golden_check_changes_nothing(running, edited_pack):
