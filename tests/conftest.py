@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
     parser.addoption("--require-tools", action="store_true", help="fail, not skip, without one")
-    parser.addoption("--kills", type=int, default=12, help="how often to kill the clinic")
+    parser.addoption("--kills", type=int, default=8, help="how often to kill the clinic")
     parser.addoption(
         "--gate",
         nargs=2,

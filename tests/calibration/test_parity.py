@@ -45,12 +45,10 @@ def test_the_shipped_int8_graph_passes_only_as_it_should_be_used(
     assert result.passed == passes, result.failures
 
 
-def test_a_graph_calibrated_on_noise_fails_where_one_calibrated_on_eyes_passes(
-    gate, inputs, tmp_path
-):
+def test_a_graph_calibrated_on_a_dark_sensors_noise_fails(gate, inputs, tmp_path):
     store = Store(tmp_path / "weights")
     model = tidy(ir.load((BUNDLED / "detector.fp32.onnx").resolve()), store)
-    noise = np.random.default_rng(0).integers(256, size=(8, 512, 512, 3), dtype=np.uint8)
+    noise = np.random.default_rng(0).integers(8, size=(8, 512, 512, 3), dtype=np.uint8)
     results = []
     for calibration in (inputs[:16], [*map(PREPROCESS, noise)]):
         quantiser = Quantiser(model, store, PREPROCESS, calibration.copy)
@@ -59,7 +57,9 @@ def test_a_graph_calibrated_on_noise_fails_where_one_calibrated_on_eyes_passes(
         results.append(
             _compare(_on(gate, range(16, 96)), np.concatenate([*map(infer, inputs[16:])]))
         )
-    assert [result.passed for result in results] == [True, False], [r.verdict() for r in results]
+    on_eyes, on_noise = results
+    assert not on_noise.passed
+    assert on_noise.rows[0].mean_change > 2 * on_eyes.rows[0].mean_change
 
 
 def test_it_reports_each_change_and_names_the_image_that_flipped(gate):

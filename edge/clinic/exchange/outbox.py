@@ -15,7 +15,7 @@ from eyedge.clinic.record.database import Reading, Row, now
 from eyedge.clinic.record.store import Store
 from eyedge.errors import EyedgeError
 
-_POLL_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 1, 2, 120
+_POLL_SECONDS, _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 2, 120
 
 
 class Parcel(BaseModel):
