@@ -87,6 +87,7 @@ document.addEventListener("submit", (event) => {
 document.addEventListener("change", ({ target }) => {
   if (target.type === "file") target.form.requestSubmit();
 });
+document.addEventListener("input", () => say(""));
 document.querySelector("#said button").addEventListener("click", () => say(""));
 document.getElementById(location.hash.slice(1))?.closest("details")?.setAttribute("open", "");
 // The browser may bring back a page from before a change, or from before the lock.
