@@ -8,7 +8,7 @@ from eyedge.screening import Examination, Quality, Screener
 _DISTINCT_SECONDS = 0.09  # frames nearer together than this share their faults
 _BETTER_BY = 0.02  # for a frame to be worth the detectors when it only replaces another
 _NEAR_THE_BEST = 0.85  # of the best frame's merit
-_TRUSTED_SECONDS = 2  # without a gradable frame, after which it may be another eye in view
+TRUSTED_SECONDS = 2  # without a gradable frame, after which it may be another eye in view
 _BEYOND_CHANCE = 3  # good frames
 _LONGEST_STEP = 0.25  # seconds that one frame can vouch for
 
@@ -31,7 +31,7 @@ class _Kept(NamedTuple):
 
 
 class Attempt:
-    """Takes frames that show a retina. `seen` and `steady` are in seconds."""
+    """`seen` and `steady` are in seconds."""
 
     def __init__(self, screener: Screener, keep: int, start: float) -> None:
         self._screener, self._keep = screener, keep
@@ -47,7 +47,7 @@ class Attempt:
         worth = merit(quality)
         if not quality.gradable:
             self.steady = max(0, self.steady - step)
-            if frame.seconds - self._last_good > _TRUSTED_SECONDS:
+            if frame.seconds - self._last_good > TRUSTED_SECONDS:
                 self._kept.clear()
             rank = worth + quality.shows_retina + (quality.reasons[0] != "too_small")
             if self._best_poor is None or rank >= self._best_poor[0]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from eyedge.capture.attempt import Attempt, Chosen
+from eyedge.capture.attempt import TRUSTED_SECONDS, Attempt, Chosen
 from eyedge.capture.contract import Arrival, Frame, Still
 from eyedge.capture.events import Captured, Cause, Cleared, Event, Seen, State
 from eyedge.capture.identity import SAME_EYE, Pattern, likeness, vessel_pattern
@@ -57,7 +57,7 @@ class Tracker:
         self._attempt: Attempt | None = None
         self._pattern: Pattern | None = None
         self._triggered = self._held = self._shown = self._failing = False
-        self._last_retina = self._last_result = -math.inf
+        self._last_retina = self._last_recognised = self._last_result = -math.inf
         self._last_centre: tuple[float, complex] | None = None
         self._retakes = 0
 
@@ -126,6 +126,9 @@ class Tracker:
             if self._attempt and self._policy.auto and self._attempt.seen >= _GLIMPSE_SECONDS:
                 yield from self._conclude()
             yield from self.clear("lost_view")
+        unrecognised = frame.seconds - self._last_recognised > TRUSTED_SECONDS
+        if self._held and self._pattern is not None and unrecognised:
+            yield from self.clear("lost_view")
         if quality.shows_retina:
             self._last_retina = frame.seconds
         if quality.gradable and view:
@@ -134,7 +137,7 @@ class Tracker:
                 triggered = self._triggered
                 yield from self.clear("new_eye")
                 self._triggered = triggered
-            self._pattern = pattern
+            self._pattern, self._last_recognised = pattern, frame.seconds
         wanted = self._triggered or (quality.shows_retina and self._policy.auto)
         if self._attempt is None and wanted and not self._held:
             self._attempt = Attempt(self._screener, self._policy.keep, frame.seconds)

@@ -60,6 +60,13 @@ def test_a_cut_to_another_eye_starts_afresh(play, hold):
     assert (decisions(events), _causes(events)) == (["no_referral", "refer"], ["new_eye"])
 
 
+def test_a_result_does_not_stay_up_over_a_view_too_poor_to_recognise(play, hold):
+    events = play([*hold("healthy", 1), *hold("diseased", 4, defocus=4)])
+    assert decisions(events)[0] == "no_referral"
+    assert _causes(events) == ["lost_view"]
+    assert decisions(events)[1:] in (["retake"], ["refer"])
+
+
 @settings(max_examples=10)
 @given(st.lists(st.tuples(st.sampled_from("hdbn"), st.integers(1, 25)), min_size=2, max_size=6))
 def test_two_eyes_are_never_fused_and_only_a_good_healthy_frame_clears(play, hold, scenes):
