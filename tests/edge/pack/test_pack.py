@@ -50,9 +50,10 @@ def test_an_invalid_manifest_is_refused(edited_pack, path, value, cause):
 
 
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
-def test_a_pack_of_format_1_gives_the_scores_that_it_gave_when_it_was_made(backend):
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_pack_of_a_released_format_gives_the_scores_that_it_gave_when_it_was_made(backend, name):
     pytest.importorskip(backend)
-    folder = Path(__file__).with_name("format-1")
+    folder = Path(__file__).with_name(name)
     with Screener(folder, backend, "fp32") as screener:
         blurred = screener.screen(folder / "golden-blurred.png")
         lesions = screener.examine(folder / "golden-lesions.png")
