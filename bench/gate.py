@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 from eyedge import Screener
 from eyedge.calibration.operating_points import GRADES
-from eyedge.evaluation import statistics
+from eyedge.evaluation import bootstrap, statistics
 from eyedge.evaluation.artefacts import blur
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.imaging import load_view
@@ -26,7 +26,7 @@ def graded(screener, labelled):
     for group in ("all", *sorted(set(groups))):
         rows = np.flatnonzero((groups == group) | (group == "all"))
         measure = statistics.auc(scores[rows], gradable[rows])
-        low, high = statistics.interval(measure, labelled.take(rows).patients)
+        low, high = bootstrap.interval(measure, labelled.take(rows).patients)
         print(
             f"{group}: AUC {roc_auc_score(gradable[rows], scores[rows]):.3f} ({low:.3f} to "
             f"{high:.3f}); {len(rows)} images, {np.sum(gradable[rows] == 0)} rejects"

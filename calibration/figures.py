@@ -1,19 +1,13 @@
 """The report's pictures, each as a data URL."""
 
-import base64
-import functools
-import io
 from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 from eyedge.calibration.comparison import Comparison
-from eyedge.imaging import load_view
+from eyedge.evaluation.page import BLUE, GREY, RED, plotted
 
-_BLUE, _RED, _GREY = "#1f5fa8", "#b3261e", "#8a8f98"
-_THUMBNAIL = 200
 _MOST_LAYERS = 25
 
 
@@ -25,20 +19,20 @@ def agreement(comparison: Comparison, thresholds: Mapping[str, float]) -> str:
     for name, columns in comparison.probabilities.items():
         before, after = np.array(columns)
         flipped = (before >= thresholds[name]) != (after >= thresholds[name])
-        axes.plot(before, after - before, ".", color=_BLUE, alpha=0.35, markersize=4)
-        axes.plot(before[flipped], (after - before)[flipped], "x", color=_RED, zorder=3)
+        axes.plot(before, after - before, ".", color=BLUE, alpha=0.35, markersize=4)
+        axes.plot(before[flipped], (after - before)[flipped], "x", color=RED, zorder=3)
     axes.set(xlabel="Reference probability (x: crossed its threshold)", ylabel="Change")
     if estimates:
         axes = figure.add_axes((0.68, 0.17, 0.3, 0.78))
         for line, estimate in enumerate(estimates.values()):
-            axes.plot([estimate.low, estimate.high], [line, line], color=_BLUE)
-            axes.plot(estimate.change, line, "o", color=_BLUE)
-        axes.axvline(0, color=_GREY, linewidth=0.8)
-        axes.axvline(-estimate.margin, color=_RED, linestyle="--")
+            axes.plot([estimate.low, estimate.high], [line, line], color=BLUE)
+            axes.plot(estimate.change, line, "o", color=BLUE)
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.axvline(-estimate.margin, color=RED, linestyle="--")
         axes.set_yticks(range(len(estimates)), list(estimates))
         axes.locator_params(axis="x", nbins=4)
         axes.set(xlabel="AUC change (dashed: margin)", ylim=(len(estimates) - 0.5, -0.5))
-    return _url(figure)
+    return plotted(figure)
 
 
 def sensitivity(noises: Mapping[str, float]) -> str:
@@ -46,26 +40,7 @@ def sensitivity(noises: Mapping[str, float]) -> str:
     worst = sorted(noises, key=noises.__getitem__)[-_MOST_LAYERS:]
     figure = Figure((10, 0.8 + 0.22 * len(worst)), layout="constrained")
     axes = figure.add_subplot()
-    axes.barh(range(len(worst)), [100 * min(noises[name], 10) for name in worst], color=_BLUE)
+    axes.barh(range(len(worst)), [100 * min(noises[name], 10) for name in worst], color=BLUE)
     axes.set_yticks(range(len(worst)), [name[-60:] for name in worst], parse_math=False, size=8)
     axes.set_xlabel("Error in the logits, as a percentage of their spread")
-    return _url(figure)
-
-
-@functools.lru_cache(maxsize=256)
-def thumbnail(file: str) -> str:
-    """A photograph's fundus."""
-    view = load_view(file, _THUMBNAIL)
-    image = Image.open(file).convert("RGB") if view is None else Image.fromarray(view.pixels)
-    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    image.save(data := io.BytesIO(), "jpeg", quality=80)
-    return _encoded("jpeg", data)
-
-
-def _url(figure: Figure) -> str:
-    figure.savefig(data := io.BytesIO(), format="png", dpi=100)
-    return _encoded("png", data)
-
-
-def _encoded(kind: str, data: io.BytesIO) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+    return plotted(figure)

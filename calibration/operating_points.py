@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from eyedge.calibration.margins import FEWEST_PER_CLASS
 from eyedge.errors import RecipeError
+from eyedge.evaluation.labels import any_disease
 from eyedge.evaluation.statistics import Array
 from eyedge.pack.manifest import Validation, sigmoid
 
@@ -124,12 +125,6 @@ def gate_thresholds(
         "gradable": _inside(np.quantile(scores["gradable"][gradable == 0], rejects_caught)),
         "retina": float(np.clip(np.quantile(scores["retina"], 0.005), _EDGE, 0.9)),
     }
-
-
-def any_disease(labels: Mapping[str, Array]) -> Array:
-    """1 for a row known to have a finding, 0 for one known to have none, and otherwise NaN."""
-    columns = np.array(list(labels.values()))
-    return np.where((columns == 1).any(axis=0), 1, columns.max(axis=0))
 
 
 def require_both_classes(name: str, labels: Array) -> None:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from eyedge.calibration.comparison import DECISION, Comparison, Estimate, Flip, Row
 from eyedge.calibration.journal import Table
 from eyedge.calibration.margins import FEWEST_IMAGES, FEWEST_PER_CLASS, MARGINS, Margins
-from eyedge.calibration.operating_points import any_disease
 from eyedge.calibration.photographs import Photographs
-from eyedge.evaluation import statistics
+from eyedge.evaluation import bootstrap, statistics
+from eyedge.evaluation.labels import any_disease
 from eyedge.evaluation.statistics import Array, Measure
 from eyedge.pack import Precision
 from eyedge.pack.manifest import Output, Rules
@@ -134,7 +134,7 @@ class Gate:
         if auc <= _CHANCE:
             yield f"the reference's AUC for {name} is {auc:.3f}, no better than chance: {advice}"
         elif (expected := self.expected_auc.get(name)) is not None:
-            _, high = statistics.interval(measure, self.photographs.labelled.patients)
+            _, high = bootstrap.interval(measure, self.photographs.labelled.patients)
             if high < expected:
                 yield f"the reference's AUC for {name} is {auc:.3f}, not {expected}: {advice}"
 
@@ -196,7 +196,7 @@ class Gate:
             return after(weights) - before(weights)
 
         observed = (statistics.observed(each, len(self.photographs)) for each in (before, change))
-        bounds = statistics.interval(change, self.photographs.labelled.patients)
+        bounds = bootstrap.interval(change, self.photographs.labelled.patients)
         return Estimate(next(observed), next(observed), *bounds, margin)
 
 

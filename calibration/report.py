@@ -8,7 +8,6 @@ import platform
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import jinja2
 import msgspec
 
 from eyedge.calibration import figures
@@ -16,7 +15,7 @@ from eyedge.calibration.comparison import Comparison
 from eyedge.calibration.margins import Margins
 from eyedge.calibration.parity import Gate
 from eyedge.errors import EyedgeError
-from eyedge.evaluation.statistics import RESAMPLES
+from eyedge.evaluation.page import render
 from eyedge.pack import Precision
 from eyedge.pack.folder import encode
 
@@ -103,17 +102,10 @@ def start_report(
 
 def write_report(report: Report, folder: Path) -> None:
     """Write both forms. They replace any earlier report in that folder."""
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = pages.get_template("report.html").render(
+    page = render(
+        Path(__file__).with_name("report.html"),
         report=report,
         figures=figures,
-        resamples=RESAMPLES,
         most_pictures=_MOST_PICTURES,
         flipped=_flipped,
     )

@@ -1,6 +1,6 @@
-"""Read a labelled set: a CSV with a `file` column, labels, and optionally `split` and `patient`."""
+"""Read a labelled set: a table with a `file` column and labels, or one folder for each class."""
 
-import csv
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,34 +9,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eyedge.errors import RecipeError
+from eyedge.evaluation.tables import Row, read_table
 from eyedge.imaging import find_images
 
 BINARY: Mapping[str, float] = {"0": 0.0, "1": 1.0}
+SPLITS = ("train", "val", "test")
+HEALTHY_FOLDERS = frozenset({"healthy", "normal", "negative", "control"})
 
 
 @dataclass(frozen=True)
 class LabelledSet:
-    """The rows of one split of a label file, or the photographs in a folder, with no labels."""
+    """Rows that each name an image, and may give its labels, `split`, `patient` and `eye`."""
 
     source: Path
     folder: Path
-    rows: Sequence[Mapping[str, str]]
+    rows: Sequence[Row]
+
+    @classmethod
+    def whole(cls, source: Path) -> "LabelledSet":
+        """Read every row, of whatever split."""
+        folder = source if source.is_dir() else source.parent
+        if not (rows := _folder_rows(source) if source.is_dir() else read_table(source)):
+            raise RecipeError(f"{source}: has no images")
+        return cls(source, folder, rows)
 
     @classmethod
     def read(cls, source: Path, split: str | None) -> "LabelledSet":
         """Read the rows of `split`. A file that has splits must be asked for one by name."""
-        if source.is_dir():
-            folder = source
-            rows = [{"file": str(file.relative_to(folder))} for file in find_images(folder)]
-        else:
-            folder, rows = source.parent, _read_rows(source)
-        if not rows:
-            raise RecipeError(f"{source}: has no images")
-        splits = sorted({row["split"] for row in rows}) if "split" in rows[0] else []
-        if split not in splits and (splits or split is not None):
-            asked = "none was named" if split is None else f"{split!r} was named"
-            raise RecipeError(f"{source}: its splits are {splits}, and {asked}")
-        return cls(source, folder, [row for row in rows if row.get("split") == split])
+        whole = cls.whole(source)
+        return whole if split is None and source.is_dir() else whole.split(split)
+
+    def split(self, name: str | None) -> "LabelledSet":
+        """The rows of one split. None names the only one of a set that has no `split` column."""
+        splits = sorted(set(self.text("split"))) if "split" in self.rows[0] else []
+        if name not in splits and (splits or name is not None):
+            asked = "none was named" if name is None else f"{name!r} was named"
+            raise RecipeError(f"{self.source}: its splits are {splits}, and {asked}")
+        return self.take(row for row, of in enumerate(self.text("split")) if name in (of, None))
 
     def take(self, rows: Iterable[int]) -> "LabelledSet":
         """The set of those rows."""
@@ -50,8 +59,16 @@ class LabelledSet:
     @property
     def patients(self) -> list[str]:
         """Each row's patient. An image with none named counts as a patient of its own."""
-        named = self.text("patient")
-        return [patient or str(file) for patient, file in zip(named, self.files, strict=True)]
+        return [
+            patient or str(self.folder / row["file"])
+            for patient, row in zip(self.text("patient"), self.rows, strict=True)
+        ]
+
+    def require(self, name: str) -> "LabelledSet":
+        """This set, if it has that column."""
+        if self.rows and name not in self.rows[0]:
+            raise RecipeError(f"{self.source}: no column {name!r} among {list(self.rows[0])}")
+        return self
 
     def text(self, name: str) -> list[str]:
         """Each row's entry in a column, which is empty if there is no such column."""
@@ -61,10 +78,19 @@ class LabelledSet:
         """The columns of those names in which any image is labelled."""
         return {name: self.column(name) for name in names if any(self.text(name))}
 
+    @property
+    def findings(self) -> list[str]:
+        """The columns that hold labels, which is to say mostly 0 and 1."""
+        entries = {name: list(filter(None, self.text(name))) for name in self.rows[0]}
+        return [
+            name
+            for name, given in entries.items()
+            if name not in ("patient", "eye") and 2 * sum(e in BINARY for e in given) > len(given)
+        ]
+
     def column(self, name: str, values: Mapping[str, float] = BINARY) -> NDArray[np.float64]:
         """Each row's label as a number. An empty label is unknown, and becomes NaN."""
-        if self.rows and name not in self.rows[0]:
-            raise RecipeError(f"{self.source}: no column {name!r}")
+        self.require(name)
         known = {"": np.nan, **values}
         for row in self.rows:
             if row[name].strip() not in known:
@@ -75,13 +101,26 @@ class LabelledSet:
         return np.array([known[entry] for entry in self.text(name)])
 
 
-def _read_rows(source: Path) -> list[dict[str, str]]:
-    try:
-        with source.open(newline="", encoding="utf-8-sig") as file:
-            reader = csv.DictReader(file, restval="")
-            rows, header = list(reader), reader.fieldnames or ()
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise RecipeError(f"{source}: cannot be read as a UTF-8 CSV file: {error}") from error
-    if "file" not in header:
-        raise RecipeError(f"{source}: no 'file' column among {list(header)}")
-    return rows
+def any_disease(labels: Mapping[str, NDArray[np.float64]]) -> NDArray[np.float64]:
+    """1 for a row known to have a finding, 0 for one known to have none, and otherwise NaN."""
+    columns = np.array(list(labels.values()))
+    return np.where((columns == 1).any(axis=0), 1, columns.max(axis=0))
+
+
+def _folder_rows(folder: Path) -> list[Row]:
+    """If the images lie in a folder of healthy eyes and others beside it, each other is a finding.
+
+    Those may in turn lie in `train`, `val` and `test`.
+    """
+    files = [file.relative_to(folder) for file in find_images(folder)]
+    rows = [{"file": str(file)} for file in files]
+    depth = int(all(len(file.parts) > 1 and file.parts[0] in SPLITS for file in files))
+    for row, file in zip(rows, files, strict=True) if depth else ():
+        row["split"] = file.parts[0]
+    classes = [file.parent.parts[depth : depth + 1] for file in files]
+    names = [re.sub(r"[\s-]+", "_", parts[0].lower()) if parts else None for parts in classes]
+    if HEALTHY_FOLDERS.intersection(names):
+        findings = sorted({name for name in names if name} - HEALTHY_FOLDERS)
+        for row, name in zip(rows, names, strict=True):
+            row |= {finding: str(int(finding == name)) if name else "" for finding in findings}
+    return list(rows)

@@ -10,7 +10,7 @@ from eyedge.calibration import operating_points as fit
 from eyedge.calibration import selection
 from eyedge.calibration.photographs import Photographs
 from eyedge.errors import naming
-from eyedge.evaluation.labels import LabelledSet
+from eyedge.evaluation.labels import LabelledSet, any_disease
 from eyedge.export.recipe import Recipe
 
 _MOST_HELD_BACK = 600  # images, when the parity set has to come from the calibration images
@@ -19,7 +19,7 @@ _MOST_HELD_BACK = 600  # images, when the parity set has to come from the calibr
 class Sets(NamedTuple):
     """`findings` and `quality` set thresholds. `healthy` is the part of `findings` with none."""
 
-    calibration: selection.CalibrationSet
+    calibration: selection.CalibrationSet | None
     parity: Photographs
     findings: Photographs | None
     healthy: Photographs | None
@@ -43,13 +43,16 @@ def gather(recipe: Recipe, side: int) -> Sets:
                 with naming(recipe.findings.labels):
                     fit.require_both_classes(name, column)
         labels = findings.labelled.labels(names) or {"": findings.labelled.column(names[0])}
-        healthy = findings.take(np.flatnonzero(fit.any_disease(labels) == 0).tolist())
+        healthy = findings.take(np.flatnonzero(any_disease(labels) == 0).tolist())
     if recipe.quality:
         quality = read(recipe.quality.labels, recipe.quality.split)
         quality.labelled.column("quality", fit.GRADES)
 
-    pool = LabelledSet.read(section.images, section.split)
     parity = read(recipe.parity.images, recipe.parity.split) if recipe.parity else findings
+    if section is None:
+        assert parity is not None
+        return Sets(None, parity, findings, healthy, quality)
+    pool = LabelledSet.read(section.images, section.split)
     if parity is None or set(pool.patients) <= set(parity.labelled.patients):
         parity = (
             _hold_back(pool, section.size, side) if parity is None else _part(parity, section.size)

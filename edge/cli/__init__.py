@@ -30,7 +30,9 @@ COMMANDS = {
     "calibrate": Command("eyedge.calibration.site_command", "fit a pack to a site's own labels"),
     "sign": Command("eyedge.cli.sign", "sign a pack as its publisher"),
     "export": Command("eyedge.export.command", "make a pack from a recipe", "export"),
-    "train": Command("eyedge.train.command", "train a quality network from a recipe", "train"),
+    "evaluate": Command("eyedge.evaluation.command", "measure a pack against labels", "evaluate"),
+    "train": Command("eyedge.train.command", "train networks, or add a finding to a pack", "train"),
+    "sweep": Command("eyedge.train.sweep_command", "draw learning curves", "train"),
 }
 WRONG_CALL = 2
 
