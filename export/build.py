@@ -10,7 +10,7 @@ from PIL import Image
 
 from eyedge.calibration import selection
 from eyedge.calibration.comparison import Comparison
-from eyedge.calibration.journal import Journal
+from eyedge.calibration.journal import Journal, Table
 from eyedge.calibration.parity import Gate
 from eyedge.calibration.publishing import file_digests, new_pack, write_manifest
 from eyedge.calibration.report import CalibrationSummary, Report, start_report, write_report
@@ -19,7 +19,7 @@ from eyedge.calibration.whole_pack import graph_logits, settle
 from eyedge.errors import ParityError, RecipeError, naming
 from eyedge.export import sources
 from eyedge.export.golden import golden_crops
-from eyedge.export.model import Exported, borrow_gate, export_model
+from eyedge.export.model import Exported, borrow_gate, copy_model, export_model
 from eyedge.export.recipe import Recipe
 from eyedge.export.reference import Reference, load, run_reference
 from eyedge.export.sets import Sets, gather
@@ -36,14 +36,15 @@ def export_pack(recipe: Recipe, out: Path, report_folder: Path) -> None:
     with new_pack(out) as folder, Journal(report_folder) as journal:
         recipe, golden = _completed(recipe), golden_crops()
         crops = list(golden.values())
-        lender = None if any(model.role == "quality" for model in recipe.models) else Pack()
+        lender = _lender(recipe)
+        kept = lender.manifest.detectors if lender and recipe.extends else []
         sets, references = _run_sources(recipe, lender, crops, journal, folder.parent)
         gate, validation = _gate(recipe, lender, sets, references, journal)
 
         exported = [borrow_gate(lender, gate, crops, journal, folder)] if lender else []
         for reference in references:
             _log.info("Converting %s", reference.recipe.name)
-            calibration = sets.calibration.photographs
+            calibration = sets.calibration.photographs if sets.calibration else sets.parity.take([])
             exported.append(export_model(reference, gate, calibration, crops, journal, folder))
             if exported[-1].model is None:
                 failure = f"in FP32, {exported[-1].comparisons[0].reason()}"
@@ -56,18 +57,37 @@ def export_pack(recipe: Recipe, out: Path, report_folder: Path) -> None:
 
         logits = {file: table for item in exported for file, table in item.logits.items()}
         models, together = settle([item.model for item in exported if item.model], logits, gate)
-        manifest = _manifest(recipe, models, exported, golden, validation, folder)
+        answers = {item.model.name: item.golden for item in exported if item.model}
+        if lender:
+            answers |= {model.name: copy_model(lender, model, crops, folder) for model in kept}
+            models[1:1] = kept
+        manifest = _manifest(recipe, models, answers, golden, validation, folder)
         write_manifest(folder, manifest)
 
         report = _report(recipe, gate, sets, exported, together)
-        left_out = [file for model in models for file in model.left_out]
+        left_out = [file for model in models if model not in kept for file in model.left_out]
         report.passed, report.files = True, manifest.files
         report.outcome = "Every graph in the pack passed." + (
             f" These failed and are left out: {', '.join(left_out)}." if left_out else ""
         )
         _log.info("%s", report.outcome)
         write_report(report, report_folder)
-        sets.calibration.record(report_folder / selection.RECORD)
+        if sets.calibration:
+            sets.calibration.record(report_folder / selection.RECORD)
+
+
+def _lender(recipe: Recipe) -> Pack | None:
+    """The pack that gives the quality model, and perhaps detectors, if the recipe has none."""
+    if any(model.role == "quality" for model in recipe.models):
+        return None
+    pack = Pack(recipe.extends.pack if recipe.extends else None)
+    lent = pack.manifest.models if recipe.extends else [pack.manifest.gate]
+    for model in lent:
+        if any(own.name == model.name for own in recipe.models):
+            raise RecipeError(f"the name {model.name!r} is that of a model of {pack.label}")
+    if recipe.extends and (shared := set(pack.manifest.findings) & set(recipe.finding_names)):
+        raise RecipeError(f"{pack.label} already has the findings {sorted(shared)}")
+    return pack
 
 
 def _completed(recipe: Recipe) -> Recipe:
@@ -87,9 +107,9 @@ def _run_sources(
     """Check every input first, and only then start on what takes minutes."""
     sides = [recipe.min_fundus_px, *(model.input.side for model in recipe.models)]
     if lender:
-        sides.append((borrowed := lender.manifest.gate).preprocess.side)
-        if any(model.name == borrowed.name for model in recipe.models):
-            raise RecipeError(f"the name {borrowed.name!r} is the bundled quality model's")
+        sides.append(
+            lender.manifest.side if recipe.extends else lender.manifest.gate.preprocess.side
+        )
     stores = []
     for model in recipe.models:
         (work := scratch / f"{model.name}.work").mkdir()
@@ -134,7 +154,7 @@ def _gate(
 def _manifest(
     recipe: Recipe,
     models: Sequence[Model],
-    exported: Sequence[Exported],
+    answers: Mapping[str, Table],
     golden: Mapping[str, Pixels],
     validation: Validation | None,
     folder: Path,
@@ -142,10 +162,7 @@ def _manifest(
     cases = []
     for row, (file, crop) in enumerate(golden.items()):
         Image.fromarray(crop).save(folder / file)
-        answers = (tuple(item.golden[row].tolist()) for item in exported)
-        cases.append(
-            Golden(file, dict(zip((model.name for model in models), answers, strict=True)))
-        )
+        cases.append(Golden(file, {m.name: tuple(answers[m.name][row].tolist()) for m in models}))
     return Manifest(
         format=2,
         name=recipe.name,
@@ -168,14 +185,15 @@ def _report(
         m.checkpoint.name for m in recipe.models
     )
     report = start_report(f"{recipe.name} {recipe.version}", gate, reference, comparisons)
-    drawn = sets.calibration.photographs.labelled
-    report.calibration = CalibrationSummary(
-        source=str(drawn.source),
-        images=len(drawn.rows),
-        sha256=sets.calibration.digest,
-        patients_named=all(drawn.text("patient") + sets.parity.labelled.text("patient")),
-        balance=sets.calibration.balance(),
-    )
+    if sets.calibration:
+        drawn = sets.calibration.photographs.labelled
+        report.calibration = CalibrationSummary(
+            source=str(drawn.source),
+            images=len(drawn.rows),
+            sha256=sets.calibration.digest,
+            patients_named=all(drawn.text("patient") + sets.parity.labelled.text("patient")),
+            balance=sets.calibration.balance(),
+        )
     report.sensitivity = {
         i.model.name: i.sensitivity for i in exported if i.model and i.sensitivity
     }

@@ -84,11 +84,15 @@ def borrow_gate(
 ) -> Exported:
     """Copy another pack's quality model, with its thresholds, and gate it on these images."""
     model, logits, comparisons = recheck(lender, lender.manifest.gate, gate, journal)
+    return Exported(model, copy_model(lender, model, golden, folder), logits, comparisons, {})
+
+
+def copy_model(lender: Pack, model: Model, golden: Sequence[Pixels], folder: Path) -> Table:
+    """Copy the files of another pack's model, and return its logits for the golden cases."""
     for name in (model.weights, *(graph.file for graph in model.graphs)):
         shutil.copyfile(lender.folder / name, folder / name)
     infer = ONNXRUNTIME.load(lender.folder / model.graph("cpu", "fp32").file)
-    answers = np.concatenate([infer(model.preprocess(crop)) for crop in golden])
-    return Exported(model, answers, logits, comparisons, {})
+    return np.concatenate([infer(model.preprocess(crop)) for crop in golden])
 
 
 def _ship(

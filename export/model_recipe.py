@@ -22,6 +22,7 @@ from eyedge.pack.manifest import (
 
 _Classes = Annotated[tuple[Text, ...], Meta(min_length=1)]
 Arguments = dict[str, bool | int | float | str]
+Classifier = Literal["logistic", "forest", "svm", "neighbours"]
 
 
 class Input(Preprocess, frozen=True):
@@ -149,6 +150,14 @@ class Retfound(ModelRecipe, kw_only=True, tag="retfound"):
     arguments: Arguments = {}
 
 
+class Frozen(ModelRecipe, kw_only=True, tag="frozen"):
+    architecture: Text
+    checkpoint: Path
+    layers: tuple[int, ...]
+    classifier: Classifier
+    arguments: Arguments = {}
+
+
 class Factory(ModelRecipe, kw_only=True, tag="python"):
     file: Path
     function: Text
@@ -161,4 +170,4 @@ class ReadyOnnx(ModelRecipe, kw_only=True, tag="onnx"):
     layout: Literal["nchw", "nhwc"]
 
 
-AnyModel = Timm | Torchvision | HuggingFace | Dino | Retfound | Factory | ReadyOnnx
+AnyModel = Timm | Torchvision | HuggingFace | Dino | Retfound | Frozen | Factory | ReadyOnnx

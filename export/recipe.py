@@ -44,6 +44,12 @@ class QualityLabels(Labels, kw_only=True):
     least_sharpness: Threshold = 0.5
 
 
+class Base(Section, kw_only=True):
+    """A pack whose models are all kept as they are. The default is the bundled one."""
+
+    pack: Path | None = None
+
+
 class Recipe(Section, kw_only=True):
     """What `eyedge export` reads."""
 
@@ -52,7 +58,8 @@ class Recipe(Section, kw_only=True):
     not_screened: Annotated[tuple[Text, ...], Meta(min_length=1)]
     min_fundus_px: Annotated[int, Meta(ge=1)]
     models: tuple[AnyModel, ...]
-    calibration: Calibration
+    extends: Base | None = None
+    calibration: Calibration | None = None
     parity: ParitySet | None = None
     margins: dict[Precision, dict[str, float]] = {}
     findings: FindingLabels | None = None
@@ -65,6 +72,13 @@ class Recipe(Section, kw_only=True):
         roles = [model.role for model in self.models]
         if "detector" not in roles or roles.count("quality") > 1:
             raise ValueError("a recipe needs a detector, and at most one quality model")
+        if self.extends and ("quality" in roles or self.findings):
+            raise ValueError(
+                "a recipe that `extends` a pack adds only detectors, with stated `thresholds`"
+            )
+        narrow = any(set(model.precisions) - {"fp32"} for model in self.models)
+        if not self.calibration and (narrow or not self.parity):
+            raise ValueError("only a recipe with [parity], all in fp32, can lack [calibration]")
         for model in self.models:
             table = "quality" if model.role == "quality" else "findings"
             if model.thresholds is None and getattr(self, table) is None:

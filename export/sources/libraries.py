@@ -11,30 +11,35 @@ from timm.layers.pos_embed import resample_abs_pos_embed
 
 from eyedge.errors import RecipeError
 from eyedge.export.model_recipe import Factory, Timm, Torchvision
-from eyedge.export.sources.state import load_strictly, read_state
+from eyedge.export.sources.state import State, load_strictly, read_state
 
 _AUXILIARY_HEADS = ("AuxLogits.", "aux1.", "aux2.")  # only training uses them
 
 
-def create_timm(architecture: str, **arguments: Any) -> Any:
-    """An untrained timm network. A name that would fetch from a hub is refused."""
+def create_timm(architecture: str, pretrained: bool = False, /, **arguments: Any) -> Any:
+    """A timm network. A name that would fetch its definition from a hub is refused."""
     if not timm.is_model(architecture):
         raise RecipeError(f"timm has no architecture {architecture!r}")
-    return timm.create_model(architecture, pretrained=False, **arguments)
+    return timm.create_model(architecture, pretrained=pretrained, **arguments)
 
 
 def from_timm(recipe: Timm) -> torch.nn.Module:
-    """A ViT's position embedding is resampled to the deployed size once, so the graph need not."""
+    """The network that a timm state dict describes."""
     state = read_state(recipe.checkpoint)
     size = {"img_size": recipe.input.size} if "pos_embed" in state else {}
     network = create_timm(recipe.architecture, num_classes=recipe.width, **size | recipe.arguments)
-    if size and state["pos_embed"].shape != network.pos_embed.shape:
+    load_timm(network, state)
+    assert isinstance(network, torch.nn.Module)
+    return network
+
+
+def load_timm(network: Any, state: State) -> None:
+    """A ViT's position embedding is resampled to the network's size once, so the graph need not."""
+    if "pos_embed" in state and state["pos_embed"].shape != network.pos_embed.shape:
         prefix = 0 if getattr(network, "no_embed_class", False) else network.num_prefix_tokens
         grid = list(network.patch_embed.grid_size)
         state["pos_embed"] = resample_abs_pos_embed(state["pos_embed"].float(), grid, None, prefix)
     load_strictly(network, {k: v for k, v in state.items() if not k.startswith(_AUXILIARY_HEADS)})
-    assert isinstance(network, torch.nn.Module)
-    return network
 
 
 def from_torchvision(recipe: Torchvision) -> torch.nn.Module:

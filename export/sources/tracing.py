@@ -20,10 +20,7 @@ class TorchSource:
 
     def __init__(self, network: torch.nn.Module, size: int) -> None:
         self._network, self._size = network.float().eval(), size
-        for module in network.modules():
-            # Plain products and softmax: some TensorRT releases miscompile the fused form.
-            if hasattr(module, "fused_attn"):
-                vars(module)["fused_attn"] = False
+        plain_attention(network)  # some TensorRT releases miscompile the fused form
 
     def infer(self, tensor: NDArray[np.float32]) -> NDArray[Any]:
         """The network's own outputs."""
@@ -46,6 +43,13 @@ class TorchSource:
         for layer in edit.layers(program.model.graph):
             layer.name = _module_name(layer)
         return program.model
+
+
+def plain_attention(network: torch.nn.Module) -> None:
+    """Make timm's attention layers use products and a softmax."""
+    for module in network.modules():
+        if hasattr(module, "fused_attn"):
+            vars(module)["fused_attn"] = False
 
 
 def _module_name(layer: ir.Node) -> str:
