@@ -9,6 +9,7 @@ from eyedge.export.recipe_file import add_recipe_arguments, read_recipe
 from eyedge.train.finetune import fine_tune
 from eyedge.train.infomax import pretrain
 from eyedge.train.low_shot import add_finding
+from eyedge.train.networks import keep_freed_memory
 from eyedge.train.quality import QualityRecipe, train_quality
 from eyedge.train.recipe import FineTuning, InfoMaxRecipe, LowShotRecipe
 
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     path, inputs, out = arguments.recipe, arguments.inputs, arguments.out
     tables = read_recipe(path, dict[str, Any], inputs)
+    keep_freed_memory()
     if "networks" in tables:
         written = fine_tune(read_recipe(path, FineTuning, inputs), out)
         print(f"Wrote {out}. To make the pack, run: eyedge export {written}")

@@ -157,7 +157,8 @@ def _export_tables(
         "notes": "\n".join(notes),
         "calibration": {"images": "labels.csv", "split": data.train},
         "parity": {"images": "labels.csv", "split": parity},
-        "findings": {"labels": "labels.csv", "split": data.validation, "specificity": 0.8},
         "models": models,
     }
+    if not all("thresholds" in model for model in models):
+        tables["findings"] = {"labels": "labels.csv", "split": data.validation, "specificity": 0.8}
     return handover.with_changes(tables, recipe.pack)

@@ -40,7 +40,7 @@ def with_changes(tables: Tables, changes: Mapping[str, Any]) -> Tables:
     """Lay a recipe's `[pack]` over the defaults, and check that export will take the result."""
     merged = dict(tables)
     for key, value in changes.items():
-        if key == "licence":
+        if key in ("licence", "precisions"):
             merged["models"] = [model | {key: value} for model in merged["models"]]
         elif key == "not_screened" and isinstance(value, list):
             merged[key] = list(dict.fromkeys([*tables[key], *value]))

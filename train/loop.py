@@ -3,13 +3,14 @@
 import io
 import logging
 import math
-import os
+import multiprocessing
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -121,6 +122,17 @@ def _share_of_peak(done: float) -> float:
 
 def _loaded(batches: Batches, first: int) -> Iterable[tuple[Tensor, Tensor]]:
     """With a GPU, the processor's cores are free to augment."""
-    workers = min(12, (os.cpu_count() or 1) - 1) if DEVICE.type == "cuda" else 0
-    steps = range(first, len(batches))
-    return DataLoader(batches, None, sampler=steps, num_workers=workers, pin_memory=workers > 0)
+    may_fork = not multiprocessing.current_process().daemon  # which a Dask worker is
+    workers = min(12, torch.get_num_threads() - 1) if DEVICE.type == "cuda" and may_fork else 0
+    return DataLoader(
+        batches,
+        batch_size=None,
+        sampler=range(first, len(batches)),
+        num_workers=workers,
+        pin_memory=workers > 0,
+        worker_init_fn=_one_thread,
+    )
+
+
+def _one_thread(_: int) -> None:
+    cv2.setNumThreads(0)

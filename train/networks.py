@@ -1,6 +1,8 @@
 """Build a timm network from a recipe, and run it on whatever device there is."""
 
+import ctypes
 import inspect
+import platform
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -83,6 +85,14 @@ def fast_arithmetic() -> AbstractContextManager[Any]:
         else torch.cpu._is_avx512_bf16_supported()
     )
     return torch.autocast(DEVICE.type, torch.bfloat16, enabled=native)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. Asking the kernel for each afresh slows a CPU by a quarter."""
+    if platform.libc_ver()[0] == "glibc":
+        most_mappings, trim_threshold = -4, -1
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
 
 
 def run(network: Callable[[Tensor], Tensor], squares: Squares, preprocess: Preprocess) -> Table:

@@ -39,6 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.workers is not None and arguments.workers < 1:
         raise EyedgeError("--workers must be 1 or more")
     recipe, out = read_recipe(arguments.recipe, Sweep, arguments.inputs), arguments.out.absolute()
+    networks.keep_freed_memory()
     out.mkdir(parents=True, exist_ok=True)
     workers = _cluster(arguments.cluster) if arguments.cluster else _processes(arguments.workers)
     with alone_in(out), workers as executor:
@@ -72,6 +73,7 @@ def _processes(asked: int | None) -> Iterator[Executor]:
 
 
 def _share_cores(threads: int) -> None:
+    networks.keep_freed_memory()
     torch.set_num_threads(threads)
     threadpoolctl.threadpool_limits(threads)
 

@@ -51,16 +51,13 @@ def _gap(run):
 
 def test_labels_become_a_pack_without_the_finding_that_was_not_learnt(train, cli, tmp_path):
     changes = {"findings": ["chance", "spots"], "epochs": 12}
-    status, err, run = train(changes, pack={"name": "clinic", "min_fundus_px": 64})
+    status, err, run = train(changes, pack={"name": "clinic", "min_fundus_px": 64, "precisions": ["fp32"]})
     assert status == 0, err
     dealt = LabelledSet.whole(run / "labels.csv")
     splits = [set(dealt.split(name).patients) for name in ("train", "val", "test")]
     assert list(map(len, splits)) == [64, 8, 8]
     assert len(set.union(*splits)) == 80
 
-    exported = msgspec.toml.decode((run / "export.toml").read_bytes())
-    exported["models"][0]["precisions"] = ["fp32"]  # the others have tests of their own
-    (run / "export.toml").write_bytes(msgspec.toml.encode(exported))
     status, _, err = cli("export", run / "export.toml", "--out", tmp_path / "pack")
     assert status == 0, err
     manifest = Pack(tmp_path / "pack").manifest
