@@ -2,9 +2,11 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from eyedge.evaluation import cameras
 from eyedge.evaluation.artefacts import Rng
+from eyedge.export.golden import paint_lesions
 from eyedge.imaging import Pixels
 
 _CHANCES = {
@@ -30,6 +32,38 @@ def add_artefacts(framed: Pixels, rng: Rng) -> Pixels:
         return framed
     chosen = [name for name in cameras.ARTEFACTS if rng.random() < _CHANCES[name]]
     return cameras.apply(framed, [(name, rng.uniform(0.25, 1.15)) for name in chosen], rng)
+
+
+def add_lesions(framed: Pixels, rng: Rng) -> Pixels:
+    """Paint on haemorrhages and exudates, so that not every tidy spot is taken for dust."""
+    if rng.random() < 0.4:
+        painted = paint_lesions(framed, int(rng.integers(2**31)), rng.uniform(0.5, 2.5))
+        share = rng.uniform(0.6, 1)
+        changed = cv2.addWeighted(painted, share, framed, 1 - share, 0)
+    else:
+        blood = _blots(len(framed), int(rng.integers(6, 60)), rng.uniform(2, 12), 0.2, rng)
+        absorbed = rng.uniform(0.25, 0.6) * np.array([rng.uniform(0.2, 0.6), 1, 0.9], np.float32)
+        fat = _blots(len(framed), int(rng.integers(-30, 80)), rng.uniform(1.5, 6), 0.06, rng)
+        yellow = rng.uniform(0.3, 1) * np.array([60, 80, rng.uniform(0, 35)], np.float32)
+        changed = cv2.convertScaleAbs(framed * (1 - blood * absorbed) + fat * yellow)
+    lit = cv2.bitwise_not(cv2.inRange(framed, (0, 0, 0), (6, 6, 6)))
+    return np.asarray(cv2.bitwise_and(changed, changed, mask=lit), np.uint8)
+
+
+def _blots(side: int, count: int, largest: float, spread: float, rng: Rng) -> NDArray[np.float32]:
+    """The opacity of ragged spots in three clusters, with lengths as on a fundus 512 across."""
+    opacity, clusters = np.zeros((side, side), np.float32), rng.uniform(0.25, 0.75, (3, 2))
+    for _ in range(count):
+        centre = rng.normal(clusters[rng.integers(3)], spread) * side
+        radius = largest ** rng.random() * side / 512
+        for _ in range(rng.integers(1, 4)):
+            place = rng.normal(centre, 0.6 * radius).astype(int).tolist()
+            axes = np.ceil(rng.uniform(0.5, 1, 2) * radius).astype(int).tolist()
+            cv2.ellipse(
+                opacity, place, axes, rng.uniform(0, 180), 0, 360, (rng.uniform(0.6, 1),), -1
+            )
+    softened = cv2.GaussianBlur(opacity, (0, 0), rng.uniform(0.6, 1.5) * side / 512)
+    return np.asarray(softened[..., None], np.float32)
 
 
 def reframe(square: Pixels, rng: Rng) -> Pixels:

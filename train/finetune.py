@@ -83,13 +83,12 @@ def _require_examples(recipe: FineTuning, train: LabelledSet, validation: Labell
         for name in network.findings:
             with naming(f"{train.source}, split {recipe.data.train!r}"):
                 require_both_classes(name, train.column(name))
-            if network.deploy and not _enough(validation.column(name)):
-                _log.warning(
-                    "%s has fewer than %d validation images of a class, so it will be trained "
-                    "but left out of the pack",
-                    name,
-                    FEWEST_PER_CLASS,
-                )
+    deployed = [name for network in recipe.networks if network.deploy for name in network.findings]
+    if scarce := [name for name in deployed if not _enough(validation.column(name))]:
+        fault = f"{', '.join(scarce)}: fewer than {FEWEST_PER_CLASS} validation images of a class"
+        if scarce == deployed:
+            raise RecipeError(f"{validation.source}: {fault}, so no pack could be made")
+        _log.warning("%s, which is too few for a place in the pack", fault)
 
 
 def _enough(labels: Array) -> bool:

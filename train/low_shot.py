@@ -38,7 +38,7 @@ def add_finding(recipe: LowShotRecipe, out: Path) -> Path:
     wanted, base = recipe.low_shot, Pack(recipe.low_shot.extends)
     if wanted.finding in (*base.manifest.findings, *(m.name for m in base.manifest.models)):
         raise RecipeError(f"{base.label} already has {wanted.finding!r}: choose another name")
-    _export_tables(recipe, base, "", 0.5, 0)
+    _export_tables(recipe, base, "", 0.5, 0, 1)
     with run_folder(out) as work:
         squares, owners = _examples(recipe, work)
         labels = squares.labelled.column(wanted.finding)
@@ -66,7 +66,8 @@ def add_finding(recipe: LowShotRecipe, out: Path) -> Path:
         state = features.extractor(wanted).state_dict() | {f"head.{k}": v for k, v in head.items()}
         networks.save(state, out / f"{wanted.finding}.safetensors")
         handover.write_labels(squares.labelled, out / "labels.csv")
-        tables = _export_tables(recipe, base, note, float(threshold), len(squares))
+        caught = found.sensitivity_test.hits / found.positives
+        tables = _export_tables(recipe, base, note, float(threshold), len(squares), caught)
         written = read_recipe(handover.write_recipe(tables, out), Recipe, None)
         export_pack(written, out / "pack", out / "pack-report")
     return out / "pack"
@@ -125,7 +126,7 @@ def _cut(negatives: Array, specificity: float) -> float:
 
 
 def _export_tables(
-    recipe: LowShotRecipe, base: Pack, note: str, threshold: float, images: int
+    recipe: LowShotRecipe, base: Pack, note: str, threshold: float, images: int, caught: float
 ) -> handover.Tables:
     wanted, manifest, name = recipe.low_shot, base.manifest, recipe.low_shot.finding
     origin = f"frozen, under a {wanted.classifier} classifier fitted to {images} photographs."
@@ -138,6 +139,8 @@ def _export_tables(
         "precisions": ["fp32"],
     }
     others = [text for text in manifest.not_screened if text.lower() != name.replace("_", " ")]
+    if caught < Protocol().sensitivity:
+        others.append(f"{name}, except about {caught:.0%} of cases")
     tables = {
         "name": f"{manifest.name}-{name}"[:64],
         "version": manifest.version,

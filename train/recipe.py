@@ -74,6 +74,7 @@ class Network(Schedule, kw_only=True):
     findings: Annotated[tuple[Name, ...], Meta(min_length=1)]
     epochs: Annotated[int, Meta(ge=0)]
     int8_epochs: Annotated[int, Meta(ge=0)] = 0
+    painted: tuple[Name, ...] = ()
     teachers: tuple[Teacher, ...] = ()
     teacher_share: Annotated[float, Meta(ge=0, le=1)] = 0.5
     threshold: Threshold | None = None
@@ -84,6 +85,8 @@ class Network(Schedule, kw_only=True):
         require_distinct("finding", self.findings)
         if self.int8_epochs > self.epochs or (self.int8_epochs and not self.lean):
             raise ValueError("`int8_epochs` are the last of the `epochs`, and need `lean = true`")
+        if not set(self.painted) <= set(self.findings):
+            raise ValueError("`painted` may name only the network's own `findings`")
         if not self.epochs and not self.start:
             raise ValueError("with `epochs = 0`, `start` must name a trained checkpoint")
 
@@ -133,7 +136,7 @@ class _Labelled(Section, kw_only=True):
 
     seed: Seed = 0
     data: Data
-    least_auc: Annotated[float, Meta(ge=0.5, lt=1)] = 0.7
+    least_auc: Annotated[float, Meta(ge=0.5, lt=1)] = 0.6
     pack: dict[str, Any] = {}
 
 

@@ -23,6 +23,7 @@ from eyedge.train.squares import Squares
 from eyedge.train.teachers import Teachers
 
 _TEMPERATURE = 2
+_PAINTED = 0.08  # copies for each photograph, in each epoch
 _IN_CACHE = 2 * 512**2  # pixels a CPU pass, beyond which the features spill out of its cache
 
 
@@ -43,6 +44,10 @@ def fit(
     # The root of the odds against: enough to be heard, without a rare finding's noise drowning all.
     odds = (labels == 0).sum(dim=0).clamp_min(1) / (labels == 1).sum(dim=0).clamp_min(1)
     weights = odds.sqrt().to(networks.DEVICE)
+    # Rows past the last photograph stand for painted copies, of which nothing else is known.
+    painted = torch.tensor([1 if name in recipe.painted else torch.nan for name in recipe.findings])
+    copies = round(_PAINTED * len(train)) if recipe.painted else 0
+    labels = torch.cat([labels, painted.expand(copies, -1)])
     lean = made_lean(network, recipe, train)
     at_once = max(1, _IN_CACHE // side**2) if lean and networks.DEVICE.type == "cpu" else len(train)
 
@@ -57,7 +62,8 @@ def fit(
                 logits = network.forward_head(features).float()
             loss = _masked(logits, labels[some], weights)
             if teachers:
-                taught, unlike = teachers(some, pairs[:, 0], features)
+                taught, unlike = teachers(some % len(train), pairs[:, 0], features)
+                taught[some >= len(train)] = torch.nan
                 imitation = _masked(logits / _TEMPERATURE, (taught / _TEMPERATURE).sigmoid())
                 loss = loss.lerp(imitation * _TEMPERATURE**2, recipe.teacher_share) + unlike
             (loss := loss / len(rows)).backward()
@@ -72,7 +78,7 @@ def fit(
         return _summary(recipe, logits, _labels(recipe, validation))
 
     draw = functools.partial(_draw, train, recipe.augment)
-    batches = Batches(draw, len(train), recipe.batch, recipe.epochs, seed)
+    batches = Batches(draw, len(labels), recipe.batch, recipe.epochs, seed)
     return optimise(
         recipe.name, network, groups(network, recipe), batches, step, unfinished, report
     )
@@ -105,7 +111,10 @@ def groups(network: Any, recipe: Network) -> list[dict[str, Any]]:
 
 def _draw(squares: Squares, how: str, row: int, rng: Rng) -> Pixels:
     """The photograph as the teachers see it, and as the student does."""
-    clean = squares[row] if how == "none" else augment.reframe(squares[row], rng)
+    square = squares[row if row < len(squares) else int(rng.integers(len(squares)))]
+    clean = square if how == "none" else augment.reframe(square, rng)
+    if row >= len(squares):
+        clean = augment.add_lesions(clean, rng)
     return np.array([clean, augment.add_artefacts(clean, rng) if how == "handheld" else clean])
 
 

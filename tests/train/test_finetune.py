@@ -11,7 +11,9 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from eyedge.evaluation.labels import LabelledSet
+from eyedge.export.golden import paint_lesions
 from eyedge.export.recipe_file import read_recipe
+from eyedge.imaging import Preprocess
 from eyedge.pack import Pack
 from eyedge.train import loop, supervised
 from eyedge.train.lean import Lean
@@ -51,7 +53,9 @@ def _gap(run):
 
 def test_labels_become_a_pack_without_the_finding_that_was_not_learnt(train, cli, tmp_path):
     changes = {"findings": ["chance", "spots"], "epochs": 12}
-    status, err, run = train(changes, pack={"name": "clinic", "min_fundus_px": 64, "precisions": ["fp32"]})
+    status, err, run = train(
+        changes, pack={"name": "clinic", "min_fundus_px": 64, "precisions": ["fp32"]}
+    )
     assert status == 0, err
     dealt = LabelledSet.whole(run / "labels.csv")
     splits = [set(dealt.split(name).patients) for name in ("train", "val", "test")]
@@ -161,6 +165,18 @@ def test_unknown_labels_teach_nothing(train, eyes, tmp_path):
     assert np.median([p for n, p in scores.items() if n % 2]) > 0.8
 
 
+def test_painted_lesions_teach_a_finding_that_the_photographs_cannot(train):
+    changes = {"findings": ["chance"], "painted": ["chance"], "augment": "reframe", "epochs": 12}
+    network = timm.create_model("test_resnet", num_classes=1).eval()
+    network.load_state_dict(load_file(train(changes)[2] / "net.safetensors"))
+    eyes, preprocess = [draw_eye(n, 0) for n in range(200, 220)], Preprocess(**TINY["preprocess"])
+    plain, painted = (
+        network(torch.tensor(np.concatenate(list(map(preprocess, some))))).mean()
+        for some in (eyes, [paint_lesions(eye, severity=2) for eye in eyes])
+    )
+    assert painted > plain + 1
+
+
 def test_class_folders_are_dealt_into_splits_and_a_copy_stays_with_its_original(
     train, eyes, tmp_path
 ):
@@ -222,6 +238,7 @@ def test_a_faulty_recipe_is_refused(train, changes, tables, cause):
     ("name", "schema"),
     [
         ("detector", FineTuning),
+        ("detector-lesions", FineTuning),
         ("distil", FineTuning),
         ("five-cnns-train", FineTuning),
         ("low-shot", LowShotRecipe),
