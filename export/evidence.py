@@ -75,6 +75,8 @@ def find_mapper(reference: Reference, photographs: Photographs) -> Mapper | None
     layer, hidden, cut = _next(pool), None, pool
     if layer and edit.is_layer(layer) and (after := _next(layer)) and after.op_type in _ACTIVATIONS:
         weights = edit.grouped_weights(layer)[0, :, :, 0]
+        if reference.recipe.stored_as == "fp16":  # so that it shares the layer's own copy
+            weights = weights.astype(np.float16).astype(np.float32)
         hidden, cut = _Hidden(edit.name_of(after), np.ascontiguousarray(weights)), after
     head = _rest(model, cut)
     if head is None or len(edit.layers(head.graph)) != 1:
