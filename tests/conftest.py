@@ -66,8 +66,11 @@ def diseased():
 
 @pytest.fixture(scope="session")
 def study(tmp_path_factory, healthy):
+    return make_study(tmp_path_factory.mktemp("study"), healthy, opacity=0.4)
+
+
+def make_study(folder, healthy, opacity):
     """A label file of 96 photographs, two to a patient. Half have lesions, and a quarter haze."""
-    folder = tmp_path_factory.mktemp("study")
     (folder / "images").mkdir()
     rng, rows = np.random.default_rng(0), ["file,patient,camera,dr,haze"]
     smaller = Image.fromarray(healthy).resize((448, 448))
@@ -75,7 +78,7 @@ def study(tmp_path_factory, healthy):
         lesions, haze = index % 2, index // 2 % 4 == 3
         eye = np.asarray(smaller.rotate(rng.uniform(-5, 5), Image.Resampling.BICUBIC))
         if lesions:
-            eye = (0.6 * eye + 0.4 * paint_lesions(eye)).astype(np.uint8)
+            eye = ((1 - opacity) * eye + opacity * paint_lesions(eye)).astype(np.uint8)
         eye = blur(eye, 1.2 if haze else 0.1)
         eye = (eye * rng.uniform(0.9, 1) * (0.7 if haze else 1)).astype(np.uint8)
         Image.fromarray(eye).save(folder / f"images/{index}.png", compress_level=1)

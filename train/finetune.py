@@ -154,10 +154,11 @@ def _export_tables(
         "min_fundus_px": 256,
         "not_screened": [*left_out, "any disease that is not one of its findings"],
         "notes": "\n".join(notes),
-        "calibration": {"images": "labels.csv", "split": data.train},
         "parity": {"images": "labels.csv", "split": parity},
         "models": models,
     }
+    if recipe.pack.get("precisions") != ["fp32"]:
+        tables["calibration"] = {"images": "labels.csv", "split": data.train}
     if not all("thresholds" in model for model in models):
         tables["findings"] = {"labels": "labels.csv", "split": data.validation, "specificity": 0.8}
     return handover.with_changes(tables, recipe.pack)

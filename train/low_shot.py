@@ -140,7 +140,7 @@ def _export_tables(
     }
     others = [text for text in manifest.not_screened if text.lower() != name.replace("_", " ")]
     if caught < Protocol().sensitivity:
-        others.append(f"{name}, except about {caught:.0%} of cases")
+        others.append(f"{name} (except about {caught:.0%} of cases)")
     tables = {
         "name": f"{manifest.name}-{name}"[:64],
         "version": manifest.version,

@@ -6,6 +6,13 @@ from eyedge.calibration.photographs import Photographs
 from eyedge.calibration.scoring import ONNXRUNTIME
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.pack import Pack
+from tests.conftest import make_study
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory, healthy):
+    """Lesions faint enough that the bundled detector is not certain, so that a fault shows."""
+    return make_study(tmp_path_factory.mktemp("faint"), healthy, opacity=0.25)
 
 
 @pytest.fixture(scope="session")

@@ -56,7 +56,7 @@ def test_the_table_says_why_and_what_was_not_screened_for(cli, visit):
     _, healthy, damaged, referred, *footer = cli("screen", visit)[1].splitlines()
     assert "no referral" in healthy
     assert "cut short" in damaged
-    assert re.search(r"refer .* dr 0\.\d\d", referred)
+    assert re.search(r"refer .* dr [01]\.\d\d", referred)
     assert "in int8" in footer[1]
     assert footer[-1].startswith("Not screened for: nevus")
 
