@@ -16,6 +16,7 @@ from eyedge.export.sources.libraries import create_timm
 from eyedge.export.sources.state import State, load_strictly, read_state
 
 _NEIGHBOURS = 5
+_TRACE = 1e-20  # not zero, which an optimiser would fold away
 
 
 class Features(torch.nn.Module):
@@ -46,7 +47,11 @@ class Features(torch.nn.Module):
 
 
 class Head(torch.nn.Module):
-    """Standardises features, scores them, and turns the score into a logit."""
+    """Standardises features, scores them, and turns the score into a logit.
+
+    A forest's comparisons would make a healthy score of NaN. So a trace of the features is added,
+    too small to count, which keeps the logit from being finite unless they all are.
+    """
 
     def __init__(self, kind: Classifier, tensors: State) -> None:
         super().__init__()
@@ -57,7 +62,8 @@ class Head(torch.nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         own = dict(self.named_buffers())
         score = self._score((features - own["mean"]) / own["scale"], own)
-        return (score * own["slope"] + own["intercept"])[:, None]
+        trace = _TRACE * features.sum(dim=1)
+        return (score * own["slope"] + own["intercept"] + trace)[:, None]
 
 
 def from_frozen(recipe: Frozen) -> torch.nn.Module:

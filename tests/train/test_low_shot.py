@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import timm
+import torch
 from PIL import Image
 from safetensors.torch import load_file
 from sklearn.ensemble import RandomForestClassifier
@@ -12,6 +13,10 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC
 
 from eyedge import Screener
+from eyedge.calibration.scoring import ONNXRUNTIME, runtime_for
+from eyedge.calibration.store import Store
+from eyedge.export.sources.tracing import TorchSource
+from eyedge.export.tidy import tidy
 from eyedge.pack import Pack
 from eyedge.train import classifiers
 from tests.train.conftest import TINY
@@ -38,6 +43,23 @@ def test_each_classifier_scores_as_scikit_learn_does(kind):
     wanted = _by_scikit_learn(kind, standard[0], labels, standard[1])
     got = classifiers.scores(classifiers.fit_head(kind, taught, labels, 0), tested)
     assert got == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "forest", "svm", "neighbours"])
+def test_each_classifier_exports_and_gives_no_finite_score_for_a_broken_feature(kind, tmp_path):
+    rng, labels = np.random.default_rng(0), (np.arange(60) % 3 == 0).astype(float)
+    taught = rng.normal(labels[:, None], 2, (60, 12)).astype(np.float32)
+    head = classifiers.fit_head(kind, taught, labels, 0)
+    source = TorchSource(torch.nn.Sequential(torch.nn.Flatten(), head), 2)
+    store = Store(tmp_path / "weights")
+    graph = store.save(tidy(source.graph(), store), "head.onnx").path
+    for runtime in {ONNXRUNTIME, runtime_for("int8", ("cpu",))}:
+        infer, features = runtime.load(graph), taught[0] + 0.3
+        wanted = classifiers.scores(head, features[None])
+        assert infer(features.reshape(1, 3, 2, 2))[0] == pytest.approx(wanted, abs=1e-4)
+        for broken in (np.nan, np.inf, -np.inf):
+            features[0] = broken
+            assert not np.isfinite(infer(features.reshape(1, 3, 2, 2))).any()
 
 
 def test_a_clinic_adds_a_finding_and_keeps_the_rest_of_its_pack(
