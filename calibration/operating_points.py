@@ -122,15 +122,20 @@ def gate_thresholds(
     """Catch that share of the rejects, and take nearly every real fundus for a retina."""
     require_both_classes("quality", gradable)
     return {
-        "gradable": _inside(np.quantile(scores["gradable"][gradable == 0], rejects_caught)),
+        "gradable": as_threshold(np.quantile(scores["gradable"][gradable == 0], rejects_caught)),
         "retina": float(np.clip(np.quantile(scores["retina"], 0.005), _EDGE, 0.9)),
     }
 
 
+def has_both_classes(labels: Array) -> bool:
+    """Whether there are enough positives and negatives to fit anything."""
+    return bool(min(np.sum(labels == 1), np.sum(labels == 0)) >= FEWEST_PER_CLASS)
+
+
 def require_both_classes(name: str, labels: Array) -> None:
-    """Raise RecipeError unless there are enough positives and negatives to fit anything."""
-    ones, zeros = int(np.sum(labels == 1)), int(np.sum(labels == 0))
-    if min(ones, zeros) < FEWEST_PER_CLASS:
+    """Raise RecipeError if there are not."""
+    if not has_both_classes(labels):
+        ones, zeros = int(np.sum(labels == 1)), int(np.sum(labels == 0))
         raise RecipeError(
             f"{name} has {ones} positive and {zeros} negative images; "
             f"a threshold needs {FEWEST_PER_CLASS} of each"
@@ -147,7 +152,7 @@ def _between(scores: Array, threshold: float) -> float:
     One that touches a score would flip that image at the least rounding.
     """
     below, above = scores[scores < threshold], scores[scores >= threshold]
-    return _inside((below.max(initial=0) + above.min(initial=1)) / 2)
+    return as_threshold((below.max(initial=0) + above.min(initial=1)) / 2)
 
 
 def _most(holds: Callable[[float], bool], high: float) -> float:
@@ -159,5 +164,6 @@ def _most(holds: Callable[[float], bool], high: float) -> float:
     return low
 
 
-def _inside(threshold: float | np.floating) -> float:
-    return float(np.clip(threshold, _EDGE, 1 - _EDGE))
+def as_threshold(probability: float | np.floating) -> float:
+    """The nearest value that a pack can hold as a threshold."""
+    return float(np.clip(probability, _EDGE, 1 - _EDGE))

@@ -192,9 +192,7 @@ class Gate:
         return row
 
     def _estimate(self, before: Measure, after: Measure, margin: float) -> Estimate:
-        def change(weights: Array) -> Array:
-            return after(weights) - before(weights)
-
+        change = statistics.difference(after, before)
         observed = (statistics.observed(each, len(self.photographs)) for each in (before, change))
         bounds = bootstrap.interval(change, self.photographs.labelled.patients)
         return Estimate(next(observed), next(observed), *bounds, margin)

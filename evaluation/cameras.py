@@ -21,10 +21,16 @@ _COARSE = 32  # cells across a pattern of light
 
 def apply(pixels: Pixels, artefacts: Iterable[tuple[str, float]], rng: Rng) -> Pixels:
     """Apply the named artefacts in turn, each at its strength. The surround stays black."""
-    lit = cv2.bitwise_not(cv2.inRange(pixels, (0, 0, 0), (6, 6, 6)))
+    changed = pixels
     for name, strength in artefacts:
-        pixels = ARTEFACTS[name](pixels, strength, rng)
-    return np.asarray(cv2.bitwise_and(pixels, pixels, mask=lit), np.uint8)
+        changed = ARTEFACTS[name](changed, strength, rng)
+    return within_fundus(changed, pixels)
+
+
+def within_fundus(changed: Any, original: Pixels) -> Pixels:
+    """A changed picture, black again wherever the original was."""
+    lit = cv2.bitwise_not(cv2.inRange(original, (0, 0, 0), (6, 6, 6)))
+    return np.asarray(cv2.bitwise_and(changed, changed, mask=lit), np.uint8)
 
 
 def _sheen(pixels: Pixels, strength: float, rng: Rng) -> Any:

@@ -71,9 +71,9 @@ class Cases:
         taken = ({name: values[rows] for name, values in each.items()} for each in columns)
         return Cases(self.owners[rows], self.gradable[rows], *taken)
 
-    def seen(self, way: Way) -> "Cases":
-        """The cases that count, that way."""
-        return self if way == "all" else self.take(np.flatnonzero(self.gradable))
+    def only_gradable(self) -> "Cases":
+        """Without the ungradable ones."""
+        return self.take(np.flatnonzero(self.gradable))
 
     def by_eye(self, eyes: NDArray[np.intp], quality: Array) -> "Cases":
         """Judge each eye on its best capture. It has a finding if any capture is labelled so."""

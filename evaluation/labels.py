@@ -51,6 +51,10 @@ class LabelledSet:
         """The set of those rows."""
         return LabelledSet(self.source, self.folder, [self.rows[row] for row in rows])
 
+    def known(self, finding: str) -> "LabelledSet":
+        """The rows that have a label for that finding."""
+        return self.take(np.flatnonzero(~np.isnan(self.column(finding))).tolist())
+
     @property
     def files(self) -> list[Path]:
         """Each row's image. Relative paths start at the label file's folder."""

@@ -18,7 +18,7 @@ def curves(cases: Cases, finding: str, protocol: Protocol) -> str:
     roc, reliability = (figure.add_axes((left, 0.13, 0.38, 0.83)) for left in (0.08, 0.59))
     _roc(roc, cases, finding, "All images", BLUE)
     if 0 < cases.gradable.sum() < len(cases):
-        _roc(roc, cases.seen("gradable"), finding, "Gradable only", RED)
+        _roc(roc, cases.only_gradable(), finding, "Gradable only", RED)
     if finding == REFERRAL:
         corner = ([0, 1 - protocol.specificity], protocol.sensitivity, 1)
         roc.fill_between(*corner, color="#146c2e", alpha=0.12, linewidth=0, label="Goal")

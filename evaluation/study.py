@@ -75,7 +75,7 @@ def assess(
             return dict.fromkeys(WAYS, whole)
         return {
             "all": whole,
-            "gradable": _results(cases.seen("gradable"), study.protocol, bootstrap),
+            "gradable": _results(cases.only_gradable(), study.protocol, bootstrap),
         }
 
     found = levels(labelled, scores, bootstrap.owners)

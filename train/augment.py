@@ -46,8 +46,7 @@ def add_lesions(framed: Pixels, rng: Rng) -> Pixels:
         fat = _blots(len(framed), int(rng.integers(-30, 80)), rng.uniform(1.5, 6), 0.06, rng)
         yellow = rng.uniform(0.3, 1) * np.array([60, 80, rng.uniform(0, 35)], np.float32)
         changed = cv2.convertScaleAbs(framed * (1 - blood * absorbed) + fat * yellow)
-    lit = cv2.bitwise_not(cv2.inRange(framed, (0, 0, 0), (6, 6, 6)))
-    return np.asarray(cv2.bitwise_and(changed, changed, mask=lit), np.uint8)
+    return cameras.within_fundus(changed, framed)
 
 
 def _blots(side: int, count: int, largest: float, spread: float, rng: Rng) -> NDArray[np.float32]:

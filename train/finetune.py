@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from eyedge.calibration.margins import FEWEST_IMAGES, FEWEST_PER_CLASS
-from eyedge.calibration.operating_points import require_both_classes
+from eyedge.calibration.operating_points import has_both_classes, require_both_classes
 from eyedge.errors import RecipeError, naming
 from eyedge.evaluation.accuracy import Accuracy, Protocol, accuracy
 from eyedge.evaluation.bootstrap import Bootstrap
@@ -84,15 +84,11 @@ def _require_examples(recipe: FineTuning, train: LabelledSet, validation: Labell
             with naming(f"{train.source}, split {recipe.data.train!r}"):
                 require_both_classes(name, train.column(name))
     deployed = [name for network in recipe.networks if network.deploy for name in network.findings]
-    if scarce := [name for name in deployed if not _enough(validation.column(name))]:
+    if scarce := [name for name in deployed if not has_both_classes(validation.column(name))]:
         fault = f"{', '.join(scarce)}: fewer than {FEWEST_PER_CLASS} validation images of a class"
         if scarce == deployed:
             raise RecipeError(f"{validation.source}: {fault}, so no pack could be made")
         _log.warning("%s, which is too few for a place in the pack", fault)
-
-
-def _enough(labels: Array) -> bool:
-    return bool(min(np.sum(labels == 0), np.sum(labels == 1)) >= FEWEST_PER_CLASS)
 
 
 def _hand_over(
@@ -107,7 +103,7 @@ def _hand_over(
     write_table(rows, out / "validation-scores.csv")
     kept, notes = [], [f"AUC on {len(files)} validation images, with 95% intervals:\n"]
     for name, found in _validate(validation, probabilities).items():
-        passes = _enough(validation.column(name)) and handover.clears_chance(
+        passes = has_both_classes(validation.column(name)) and handover.clears_chance(
             found, recipe.least_auc
         )
         kept += [name] * passes

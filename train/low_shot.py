@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from eyedge.calibration.journal import Table
 from eyedge.calibration.margins import FEWEST_IMAGES
-from eyedge.calibration.operating_points import fit_probability
+from eyedge.calibration.operating_points import as_threshold, fit_probability
 from eyedge.errors import RecipeError
 from eyedge.evaluation.accuracy import Accuracy, Protocol, accuracy
 from eyedge.evaluation.bootstrap import Bootstrap
@@ -75,12 +75,8 @@ def add_finding(recipe: LowShotRecipe, out: Path) -> Path:
 
 def _examples(recipe: LowShotRecipe, work: Path) -> tuple[Squares, NDArray[np.intp]]:
     """Every labelled image outside the test split, and its patient."""
-    whole, data, finding = (
-        LabelledSet.whole(recipe.data.labels),
-        recipe.data,
-        recipe.low_shot.finding,
-    )
-    whole = whole.take(np.flatnonzero(~np.isnan(whole.column(finding))).tolist())
+    data, finding = recipe.data, recipe.low_shot.finding
+    whole = LabelledSet.whole(data.labels).known(finding)
     squares = Squares.read(whole, recipe.low_shot.preprocess, work / "squares")
     if "split" in whole.rows[0]:
         used = np.isin(squares.labelled.text("split"), [data.train, data.validation])
@@ -135,7 +131,7 @@ def _export_tables(
         "layers": list(wanted.layers),
         "classifier": wanted.classifier,
         "classes": [name],
-        "thresholds": {name: min(max(threshold, 1e-9), 1 - 1e-9)},
+        "thresholds": {name: as_threshold(threshold)},
         "precisions": ["fp32"],
     }
     others = [text for text in manifest.not_screened if text.lower() != name.replace("_", " ")]

@@ -10,7 +10,6 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
-from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm import tqdm
@@ -18,7 +17,9 @@ from tqdm import tqdm
 from eyedge.errors import RecipeError
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.export.recipe_file import Labels, Section
+from eyedge.export.sources.libraries import require_timm
 from eyedge.imaging import Pixels, Preprocess, load_view
+from eyedge.train import networks
 from eyedge.train.quality_examples import FULL_SIDE, QualityExamples
 
 _TARGETS = {"good": 1.0, "usable": 0.85, "reject": 0.0}  # the middle grade is nearer to reject
@@ -50,8 +51,7 @@ class QualityRecipe(Section, kw_only=True):
 
 def train_quality(recipe: QualityRecipe, out: Path) -> float:
     """Write a timm state dict to `out`, and return its validation AUC for reject or not."""
-    if not timm.is_model(recipe.architecture):
-        raise RecipeError(f"timm has no architecture {recipe.architecture!r}")
+    require_timm(recipe.architecture)
     out.parent.mkdir(parents=True, exist_ok=True)
     validation = _graded(recipe.validation)
     examples = QualityExamples(
@@ -60,10 +60,9 @@ def train_quality(recipe: QualityRecipe, out: Path) -> float:
 
     torch.manual_seed(recipe.seed)
     rng = np.random.default_rng(recipe.seed)
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     outputs = 3 if recipe.focus else 2
     network = timm.create_model(recipe.architecture, recipe.pretrained, num_classes=outputs)
-    network.to(device).to(memory_format=torch.channels_last)
+    network.to(networks.DEVICE).to(memory_format=torch.channels_last)
     # The mean of the last tenth or so of the steps is steadier than any one of them.
     averaging = get_ema_multi_avg_fn(max(0, 1 - 10 / recipe.steps))
     averaged = AveragedModel(network, multi_avg_fn=averaging, use_buffers=True)
@@ -71,7 +70,7 @@ def train_quality(recipe: QualityRecipe, out: Path) -> float:
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, recipe.steps)
     batches = _ahead(lambda: examples.batch(recipe.batch, rng), recipe.steps)
     for batch in (progress := tqdm(batches, "Training", recipe.steps, disable=None)):
-        inputs, targets = (torch.from_numpy(array).to(device) for array in batch)
+        inputs, targets = (torch.from_numpy(array).to(networks.DEVICE) for array in batch)
         logits = network(inputs.contiguous(memory_format=torch.channels_last))
         targets = targets[:, :outputs]
         known = ~targets.isnan()
@@ -84,7 +83,7 @@ def train_quality(recipe: QualityRecipe, out: Path) -> float:
         progress.set_postfix(loss=loss.item(), refresh=False)
 
     network = averaged.module.cpu().eval()
-    save_file({name: value.contiguous() for name, value in network.state_dict().items()}, out)
+    networks.save(network.state_dict(), out)
     with torch.inference_mode():
         scores = [
             network(torch.from_numpy(recipe.preprocess(crop)))[0, 0] for crop, _ in validation

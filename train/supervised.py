@@ -92,9 +92,8 @@ def made_lean(network: Any, recipe: Network, squares: Squares) -> Lean | None:
 
 def groups(network: Any, recipe: Network) -> list[dict[str, Any]]:
     """Each layer's rate is `layer_decay` times the next one's. Norms and biases do not decay."""
-    head = {
-        w for name, w in network.named_parameters() if name.startswith(networks.head_of(network))
-    }
+    prefixes = networks.head_of(network)
+    head = {weight for name, weight in network.named_parameters() if name.startswith(prefixes)}
     exempt = network.no_weight_decay() if hasattr(network, "no_weight_decay") else ()
     return [
         {"params": chosen, "lr": rate, "weight_decay": group["weight_decay"]}

@@ -48,8 +48,9 @@ def plan(recipe: Sweep, out: Path) -> tuple[list[Cell], LabelledSet]:
         raise RecipeError("`train` and `validation` must be different splits")
     learners = (*recipe.frozen, *recipe.tuned)
     largest = max((learner.preprocess for learner in learners), key=lambda p: p.side)
-    known = whole.take(np.flatnonzero(~np.isnan(whole.column(name))).tolist())
-    squares = divided(Squares.read(known, largest, out / "squares"), [name], recipe.seed)
+    squares = divided(
+        Squares.read(whole.known(name), largest, out / "squares"), [name], recipe.seed
+    )
     train, held = squares.split(data.train), squares.split(data.validation)
     for part, split in ((train, data.train), (held, data.validation)):
         with naming(f"{whole.source}, split {split!r}"):

@@ -16,10 +16,15 @@ from eyedge.export.sources.state import State, load_strictly, read_state
 _AUXILIARY_HEADS = ("AuxLogits.", "aux1.", "aux2.")  # only training uses them
 
 
-def create_timm(architecture: str, pretrained: bool = False, /, **arguments: Any) -> Any:
-    """A timm network. A name that would fetch its definition from a hub is refused."""
+def require_timm(architecture: str) -> None:
+    """Refuse an unknown name, and one that would fetch its definition from a hub."""
     if not timm.is_model(architecture):
         raise RecipeError(f"timm has no architecture {architecture!r}")
+
+
+def create_timm(architecture: str, pretrained: bool = False, /, **arguments: Any) -> Any:
+    """A timm network, untrained unless `pretrained`."""
+    require_timm(architecture)
     return timm.create_model(architecture, pretrained=pretrained, **arguments)
 
 
