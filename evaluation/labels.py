@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eyedge.errors import RecipeError
+from eyedge.evaluation.framing import SHOWS
 from eyedge.evaluation.tables import Row, read_table
 from eyedge.imaging import find_images
 
@@ -50,6 +51,13 @@ class LabelledSet:
     def take(self, rows: Iterable[int]) -> "LabelledSet":
         """The set of those rows."""
         return LabelledSet(self.source, self.folder, [self.rows[row] for row in rows])
+
+    def showing(self, subject: str) -> "LabelledSet":
+        """This set, with that for what each file shows if its row does not say."""
+        if subject == "fundus":
+            return self
+        rows = [{**row, SHOWS: row.get(SHOWS, "").strip() or subject} for row in self.rows]
+        return LabelledSet(self.source, self.folder, rows)
 
     def known(self, finding: str) -> "LabelledSet":
         """The rows that have a label for that finding."""

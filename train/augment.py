@@ -1,5 +1,7 @@
 """Make a training photograph look as if a handheld camera had taken it."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +9,7 @@ from numpy.typing import NDArray
 from eyedge.evaluation import cameras
 from eyedge.evaluation.artefacts import Rng
 from eyedge.export.golden import paint_lesions
-from eyedge.imaging import Pixels
+from eyedge.imaging import Pixels, Subject
 
 _CHANCES = {
     "sheen": 0.25,
@@ -23,15 +25,19 @@ _CHANCES = {
     "sharpening": 0.45,
     "compression": 0.2,
 }
+# These do not depend on the field's shape, so they suit a disc or a B-scan too.
+_EVEN = {"haze", "soft_focus", "exposure", "colour_cast", "noise", "sharpening", "compression"}
 _LEFT_CLEAN = 0.12  # the share of photographs that are only reframed
 
 
-def add_artefacts(framed: Pixels, rng: Rng) -> Pixels:
+def add_artefacts(framed: Pixels, rng: Rng, view: Subject = "fundus") -> Pixels:
     """Add a few of what cameras add. They move nothing, so it still lines up with the original."""
     if rng.random() < _LEFT_CLEAN:
         return framed
     chosen = [name for name in cameras.ARTEFACTS if rng.random() < _CHANCES[name]]
-    return cameras.apply(framed, [(name, rng.uniform(0.25, 1.15)) for name in chosen], rng)
+    chosen = [name for name in chosen if view == "fundus" or name in _EVEN]
+    spoilt = cameras.apply(framed, [(name, rng.uniform(0.25, 1.15)) for name in chosen], rng)
+    return spoilt[..., [1, 1, 1]] if view == "circle" else spoilt
 
 
 def add_lesions(framed: Pixels, rng: Rng) -> Pixels:
@@ -84,3 +90,35 @@ def reframe(square: Pixels, rng: Rng) -> Pixels:
         cut = max(1, round(side * rng.uniform(0.02, 0.11)))
         stop[:cut] = stop[-cut:] = 0
     return np.asarray(cv2.bitwise_and(framed, framed, mask=stop), np.uint8)
+
+
+def turned(square: Pixels, degrees: float, zoom: float, shift: NDArray[np.float64]) -> Pixels:
+    """Turn and enlarge a crop about its middle, and move it by shares of its side."""
+    middle = (len(square) - 1) / 2
+    moved = np.asarray(cv2.getRotationMatrix2D((middle, middle), degrees, zoom), float)
+    moved[:, 2] += shift * len(square)
+    size, how = square.shape[:2], cv2.BORDER_REFLECT_101
+    return np.asarray(cv2.warpAffine(square, moved, size, None, cv2.INTER_CUBIC, how), np.uint8)
+
+
+def _recrop(disc: Pixels, rng: Rng) -> Pixels:
+    """Another camera's magnification, and another finder's centre."""
+    zoom = float(np.exp(rng.uniform(-0.2, 0.3)))
+    framed = turned(disc, rng.normal(0, 12), zoom, rng.normal(0, 0.035, 2))
+    return np.ascontiguousarray(framed[:: rng.choice([1, 1, 1, -1]), :: rng.choice([1, -1])])
+
+
+def _rescan(circle: Pixels, rng: Rng) -> Pixels:
+    """Another tilt and depth of the eye. Thickness and direction are the signs, and are kept."""
+    x, y = np.meshgrid(*[np.arange(side := len(circle), dtype=np.float32)] * 2)
+    tilt = rng.uniform(0, 0.06) * np.sin(2 * np.pi * (x / side + rng.random()))
+    y = (y + side * (tilt + rng.uniform(-0.08, 0.08))).astype(np.float32)
+    x = x + np.float32(rng.normal(0, 0.01) * side)
+    return np.asarray(cv2.remap(circle, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE), np.uint8)
+
+
+REFRAME: dict[Subject, Callable[[Pixels, Rng], Pixels]] = {
+    "fundus": reframe,
+    "disc": _recrop,
+    "circle": _rescan,
+}

@@ -12,6 +12,7 @@ from eyedge.train.low_shot import add_finding
 from eyedge.train.networks import keep_freed_memory
 from eyedge.train.quality import QualityRecipe, train_quality
 from eyedge.train.recipe import FineTuning, InfoMaxRecipe, LowShotRecipe
+from eyedge.train.segment import SegmentRecipe, train_segmenter
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +38,9 @@ def run(arguments: argparse.Namespace) -> int:
     elif "infomax" in tables:
         backbone = pretrain(read_recipe(path, InfoMaxRecipe, inputs), out)
         print(f"Wrote {backbone}. Another recipe can `start` from it.")
+    elif "oct_segment" in tables:
+        written = train_segmenter(read_recipe(path, SegmentRecipe, inputs), out)
+        print(f"Wrote {out}. To make the pack, run: eyedge export {written}")
     elif "graded" in tables:
         if out.exists():
             raise EyedgeError(f"{out}: already exists. Remove it, or choose another --out.")

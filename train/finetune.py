@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 def fine_tune(recipe: FineTuning, out: Path) -> Path:
     """Write each checkpoint into `out`, and return the export recipe's path."""
-    whole, data = LabelledSet.whole(recipe.data.labels), recipe.data
+    whole, data = recipe.data.read(), recipe.data
     findings = list({name: None for network in recipe.networks for name in network.findings})
     for name in findings:
         whole.column(name)
@@ -42,7 +42,8 @@ def fine_tune(recipe: FineTuning, out: Path) -> Path:
             networks.build(network, len(network.findings), keep_head=not network.epochs)
         _export_tables(recipe, findings, [], 0, 0)
         largest = max((network.preprocess for network in recipe.networks), key=lambda p: p.side)
-        squares = divided(Squares.read(whole, largest, work / "squares"), findings, recipe.seed)
+        squares = Squares.read(whole, largest, work / "squares", data.seen)
+        squares = divided(squares, findings, recipe.seed)
         train, validation = squares.split(data.train), squares.split(data.validation)
         _require_examples(recipe, train.labelled, validation.labelled)
         stored = [stored_logits(network, train.labelled) for network in recipe.networks]

@@ -36,7 +36,7 @@ def model_table(name: str, recipe: Backbone, origin: str) -> Tables:
     }
 
 
-def with_changes(tables: Tables, changes: Mapping[str, Any]) -> Tables:
+def with_changes(tables: Tables, changes: Mapping[str, Any], schema: type = Recipe) -> Tables:
     """Lay a recipe's `[pack]` over the defaults, and check that export will take the result."""
     merged = dict(tables)
     for key, value in changes.items():
@@ -48,7 +48,7 @@ def with_changes(tables: Tables, changes: Mapping[str, Any]) -> Tables:
             both = isinstance(value, dict) and isinstance(merged.get(key), dict)
             merged[key] = merged[key] | value if both else value
     try:
-        msgspec.convert(merged, Recipe, dec_hook=lambda _, path: Path(path))
+        msgspec.convert(merged, schema, dec_hook=lambda _, path: Path(path))
     except msgspec.ValidationError as error:
         raise RecipeError(f"[pack] does not make an export recipe: {error}") from error
     return merged

@@ -15,7 +15,6 @@ from eyedge.errors import RecipeError
 from eyedge.evaluation.accuracy import Accuracy, Protocol, accuracy
 from eyedge.evaluation.bootstrap import Bootstrap
 from eyedge.evaluation.cases import Cases
-from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.statistics import Array
 from eyedge.export.build import export_pack
 from eyedge.export.recipe import Recipe
@@ -76,8 +75,8 @@ def add_finding(recipe: LowShotRecipe, out: Path) -> Path:
 def _examples(recipe: LowShotRecipe, work: Path) -> tuple[Squares, NDArray[np.intp]]:
     """Every labelled image outside the test split, and its patient."""
     data, finding = recipe.data, recipe.low_shot.finding
-    whole = LabelledSet.whole(data.labels).known(finding)
-    squares = Squares.read(whole, recipe.low_shot.preprocess, work / "squares")
+    whole = data.read().known(finding)
+    squares = Squares.read(whole, recipe.low_shot.preprocess, work / "squares", data.seen)
     if "split" in whole.rows[0]:
         used = np.isin(squares.labelled.text("split"), [data.train, data.validation])
         squares = splits.divided(squares, [finding], 0).take(np.flatnonzero(used).tolist())

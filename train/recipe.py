@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from eyedge.evaluation.labels import LabelledSet
 from eyedge.export.model_recipe import Arguments, Classifier
 from eyedge.export.recipe_file import Section
-from eyedge.imaging import Preprocess
+from eyedge.imaging import Preprocess, Subject
 from eyedge.pack.manifest import Name, Text, Threshold, require_distinct
 
 Count = Annotated[int, Meta(ge=1)]
@@ -21,6 +22,20 @@ class Data(Section, kw_only=True):
     labels: Path
     train: str = "train"
     validation: str = "val"
+
+
+class Pictures(Data, kw_only=True):
+    """The files each show one thing, and the networks' `view` is that or a part of it."""
+
+    shows: Subject = "fundus"
+    view: Subject | None = None
+
+    @property
+    def seen(self) -> Subject:
+        return self.view or self.shows
+
+    def read(self) -> LabelledSet:
+        return LabelledSet.whole(self.labels).showing(self.shows)
 
 
 class Backbone(Section, kw_only=True):
@@ -135,7 +150,7 @@ class _Labelled(Section, kw_only=True):
     """
 
     seed: Seed = 0
-    data: Data
+    data: Pictures
     least_auc: Annotated[float, Meta(ge=0.5, lt=1)] = 0.6
     pack: dict[str, Any] = {}
 

@@ -1,4 +1,4 @@
-"""Each photograph's fundus, decoded once and kept on disk as a padded square."""
+"""Each picture that a network learns from, decoded once and kept on disk as a padded square."""
 
 import hashlib
 import logging
@@ -13,10 +13,11 @@ import numpy as np
 
 from eyedge.calibration.photographs import progress
 from eyedge.errors import RecipeError
+from eyedge.evaluation.framing import SHOWS, load_framed
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.tables import Row
-from eyedge.imaging import Pixels, Preprocess, load_view
-from eyedge.imaging.preprocess import pad_square
+from eyedge.imaging import Pixels, Preprocess, Subject
+from eyedge.imaging.preprocess import pad_square, side_needed
 from eyedge.pack.folder import file_digest
 
 _log = logging.getLogger(__name__)
@@ -29,32 +30,36 @@ class Squares:
     labelled: LabelledSet
     cached: Sequence[Path]
     side: int
+    view: Subject
 
     @classmethod
-    def read(cls, labelled: LabelledSet, preprocess: Preprocess, cache: Path) -> "Squares":
-        """Resize as `preprocess` does. A photograph with no fundus is left out, with a warning."""
+    def read(
+        cls, labelled: LabelledSet, preprocess: Preprocess, cache: Path, view: Subject = "fundus"
+    ) -> "Squares":
+        """Resize as `preprocess` does. A file without that view is left out, with a warning."""
         cache.mkdir(parents=True, exist_ok=True)
 
-        def square(file: Path) -> Path | None:
+        def square(file: Path, shows: str) -> Path | None:
             if file.is_file():
-                to = cache / f"{file_digest(file)[:32]}-{preprocess.side}-{preprocess.filter}.rgb"
+                key = fingerprint(file, shows, view, preprocess.side, preprocess.filter)
+                to = cache / f"{key}.rgb"
                 if to.exists():
                     return to
-            if (view := load_view(file, preprocess.side)) is None:
-                _log.warning("%s: no fundus found, so it is left out", file)
+            if (framed := load_framed(file, shows, view, side_needed(preprocess, view))) is None:
+                _log.warning("%s: no %s found, so it is left out", file, view)
                 return None
-            write_whole(to, preprocess.resize(pad_square(view.pixels)).tobytes())
+            write_whole(to, preprocess.resize(pad_square(framed.pixels)).tobytes())
             return to
 
         pool = ThreadPoolExecutor(os.cpu_count())
         try:
-            files = labelled.files
-            cached = list(progress(pool.map(square, files), "Reading photographs", len(files)))
+            made = pool.map(square, labelled.files, labelled.text(SHOWS))
+            cached = list(progress(made, "Reading photographs", len(labelled.rows)))
         finally:
             pool.shutdown(cancel_futures=True)
         if not (kept := [row for row, path in enumerate(cached) if path]):
-            raise RecipeError(f"{labelled.source}: none of its images shows a fundus")
-        return cls(labelled.take(kept), list(filter(None, cached)), preprocess.side)
+            raise RecipeError(f"{labelled.source}: none of its images shows a {view}")
+        return cls(labelled.take(kept), list(filter(None, cached)), preprocess.side, view)
 
     def __len__(self) -> int:
         return len(self.cached)

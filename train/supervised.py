@@ -111,10 +111,11 @@ def groups(network: Any, recipe: Network) -> list[dict[str, Any]]:
 def _draw(squares: Squares, how: str, row: int, rng: Rng) -> Pixels:
     """The photograph as the teachers see it, and as the student does."""
     square = squares[row if row < len(squares) else int(rng.integers(len(squares)))]
-    clean = square if how == "none" else augment.reframe(square, rng)
+    clean = square if how == "none" else augment.REFRAME[squares.view](square, rng)
     if row >= len(squares):
         clean = augment.add_lesions(clean, rng)
-    return np.array([clean, augment.add_artefacts(clean, rng) if how == "handheld" else clean])
+    spoilt = augment.add_artefacts(clean, rng, squares.view) if how == "handheld" else clean
+    return np.array([clean, spoilt])
 
 
 def _labels(recipe: Network, squares: Squares) -> Tensor:

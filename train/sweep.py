@@ -43,13 +43,13 @@ class Cell(NamedTuple):
 
 def plan(recipe: Sweep, out: Path) -> tuple[list[Cell], LabelledSet]:
     """Every cell, and the images on which each is scored. No cell is run."""
-    whole, name, data = LabelledSet.whole(recipe.data.labels), recipe.finding, recipe.data
+    whole, name, data = recipe.data.read(), recipe.finding, recipe.data
     if data.train == data.validation:
         raise RecipeError("`train` and `validation` must be different splits")
     learners = (*recipe.frozen, *recipe.tuned)
     largest = max((learner.preprocess for learner in learners), key=lambda p: p.side)
     squares = divided(
-        Squares.read(whole.known(name), largest, out / "squares"), [name], recipe.seed
+        Squares.read(whole.known(name), largest, out / "squares", data.seen), [name], recipe.seed
     )
     train, held = squares.split(data.train), squares.split(data.validation)
     for part, split in ((train, data.train), (held, data.validation)):

@@ -7,7 +7,7 @@ from msgspec import Meta
 from eyedge.export.model_recipe import Classifier
 from eyedge.export.recipe_file import Section
 from eyedge.pack.manifest import Name, Text, require_distinct
-from eyedge.train.recipe import Count, Data, Extractor, Schedule, Seed
+from eyedge.train.recipe import Count, Extractor, Pictures, Schedule, Seed
 
 _Counts = Annotated[tuple[Count, ...], Meta(min_length=1)]
 
@@ -31,7 +31,7 @@ class Sweep(Section, kw_only=True):
     """`sizes` count images a class if `balanced`, and otherwise all images."""
 
     seed: Seed = 0
-    data: Data
+    data: Pictures
     finding: Name
     sizes: _Counts
     balanced: bool = True

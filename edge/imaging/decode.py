@@ -29,7 +29,7 @@ _ORIENTATIONS = {
     8: (True, -1, 1),
 }
 # What Pillow's readers and libjpeg-turbo raise for damaged data.
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, Image.DecompressionBombError)
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, Image.DecompressionBombError)
 
 
 class ImageFile:
@@ -45,7 +45,7 @@ class ImageFile:
             self._image = Image.open(io.BytesIO(self.data), formats=FORMATS)
         except UnidentifiedImageError:
             raise ImageError(f"{path}: not a JPEG, PNG, TIFF, BMP or WebP image") from None
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise ImageError(f"{path}: cannot be decoded: {error}") from error
         self.width, self.height = self._image.size
         check_size(path, self.width, self.height)
@@ -73,7 +73,7 @@ class ImageFile:
     def origin(self) -> tuple[str, datetime | None]:
         """The camera's model and the local time of exposure, as far as EXIF has them."""
         model, taken = "", None
-        with suppress(*_DAMAGE):
+        with suppress(*DAMAGE):
             exif = self._image.getexif()
             model = str(exif.get(ExifTags.Base.Model, "")).strip("\0 ")
             stamp = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, "")
@@ -90,7 +90,7 @@ class ImageFile:
         try:
             pixels = self._decode_jpeg(reduction) if self._scalable else self._decode_other()
             orientation = self._image.getexif().get(ExifTags.Base.Orientation, 1)
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise ImageError(f"{self.path}: damaged or cut short: {error}") from error
         swap, rows, columns = _ORIENTATIONS.get(orientation, (False, 1, 1))
         return (pixels.transpose(1, 0, 2) if swap else pixels)[::rows, ::columns]

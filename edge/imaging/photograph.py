@@ -9,6 +9,7 @@ import numpy as np
 
 from eyedge.errors import ImageError
 from eyedge.imaging.decode import ImageFile, check_size
+from eyedge.imaging.disc import Disc
 from eyedge.imaging.fundus import Box, Pixels, find_field
 
 Source = str | os.PathLike[str] | Pixels
@@ -26,6 +27,12 @@ class View:
     def diameter(self) -> int:
         """The longer side of the box."""
         return max(self.box.width, self.box.height)
+
+    def placed(self, disc: Disc) -> Disc:
+        """A disc that was found in `pixels`, in the source's own."""
+        scale = self.diameter / max(self.pixels.shape[:2])
+        x, y = ((at + 0.5) * scale - 0.5 for at in disc[:2])
+        return Disc(self.box.x + x, self.box.y + y, disc.diameter * scale)
 
     def reduced(self, side: int) -> "View":
         """Halved for as long as that leaves `side` pixels across."""
@@ -45,12 +52,7 @@ def load_view(source: Source, side: int) -> View | None:
         ImageError: the source is not a readable photograph.
     """
     if isinstance(source, np.ndarray):
-        if source.dtype != np.uint8 or source.ndim != 3 or source.shape[2] != 3:
-            raise ImageError(
-                f"array: got {source.dtype} {source.shape}, wanted RGB uint8 (height, width, 3)"
-            )
-        check_size("array", source.shape[1], source.shape[0])
-        return _view(source, reduction=1)
+        return _view(_checked(source), reduction=1)
 
     file = source if isinstance(source, ImageFile) else ImageFile(Path(source))
     # A camera's field usually spans the frame's shorter side. If it proves smaller, decode again.
@@ -59,6 +61,24 @@ def load_view(source: Source, side: int) -> View | None:
     if view is not None and (finer := file.reduction_for(view.diameter, side)) < reduction:
         return _view(file.decode(finer), finer)
     return view
+
+
+def load_whole(source: Source, side: int) -> View:
+    """As `load_view`, for a picture that has been cropped already."""
+    if isinstance(source, np.ndarray):
+        return View(_checked(source), Box(0, 0, *source.shape[1::-1]), 0)
+    file = source if isinstance(source, ImageFile) else ImageFile(Path(source))
+    pixels = file.decode(reduction := file.reduction_for(min(file.width, file.height), side))
+    return View(pixels, Box(0, 0, *(length * reduction for length in pixels.shape[1::-1])), 0)
+
+
+def _checked(array: Pixels) -> Pixels:
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3:
+        raise ImageError(
+            f"array: got {array.dtype} {array.shape}, wanted RGB uint8 (height, width, 3)"
+        )
+    check_size("array", array.shape[1], array.shape[0])
+    return array
 
 
 def _view(frame: Pixels, reduction: int) -> View | None:

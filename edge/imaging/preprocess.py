@@ -7,7 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from eyedge.imaging.disc import CROP
 from eyedge.imaging.fundus import Pixels
+
+Subject = Literal["fundus", "disc", "circle"]
+"""What a picture is of: the whole fundus, its optic disc, or an OCT circle scan around that."""
 
 _Mean = Annotated[float, msgspec.Meta(ge=0, le=1)]
 _Deviation = Annotated[float, msgspec.Meta(gt=0, le=1)]
@@ -46,6 +50,11 @@ class Preprocess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Normalisation as `pixel * gain + offset`, per channel."""
         mean, std = np.array(self.mean), np.array(self.std)
         return (1 / (255 * std)).astype(np.float32), (-mean / std).astype(np.float32)
+
+
+def side_needed(preprocess: Preprocess, view: Subject) -> int:
+    """How many pixels across a source are worth decoding, for a network with that view."""
+    return round(preprocess.side / CROP) if view == "disc" else preprocess.side
 
 
 def pad_square(crop: Pixels) -> Pixels:
