@@ -8,7 +8,6 @@ import numpy as np
 
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.imaging import load_view
-from eyedge.imaging.disc import find_disc
 
 
 def main(labels):
@@ -16,7 +15,7 @@ def main(labels):
     for file, row in zip(labelled.files, labelled.rows, strict=True):
         view = load_view(file, 512)
         start = time.perf_counter()
-        disc = find_disc(view.pixels)
+        disc = view.disc
         seconds.append(time.perf_counter() - start)
         if disc is None:
             misses.append(np.inf)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from eyedge.evaluation.tables import write_table
-from eyedge.pack.manifest import sigmoid
+from eyedge.pack.model import sigmoid
 
 
 def main():

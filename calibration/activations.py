@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from eyedge.calibration.editing import name_of
 from eyedge.calibration.store import Store
-from eyedge.pack.manifest import INPUT
+from eyedge.pack.model import INPUT
 from eyedge.runtime.onnxruntime import open_session
 
 Tensor = NDArray[np.float32]

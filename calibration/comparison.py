@@ -3,7 +3,7 @@
 import msgspec
 
 from eyedge.pack import Precision
-from eyedge.pack.manifest import Parity
+from eyedge.pack.model import Parity
 
 DECISION = "decision"
 

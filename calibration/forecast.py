@@ -33,7 +33,7 @@ class Forecast:
             if output.name in labels
         }
         # An eye that another detector refers stays referred. The detectors share the margin.
-        others = [name for name in gate.rules.outputs if name not in (model, gate.rules.gate)]
+        others = [name for name in gate.rules.detectors if name != model]
         self._sharers = 1 + len(others)
         self._undecided = np.ones(len(rows), bool)
         for name in others:

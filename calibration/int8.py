@@ -45,11 +45,11 @@ class Quantiser:
         self,
         model: ir.Model,
         store: Store,
-        preprocess: Preprocess,
+        preprocess: Preprocess | None,
         inputs: Callable[[], Iterable[Tensor]],
     ) -> None:
         self._plain = model
-        self._grey, self._exact = in_grey_levels(model, preprocess)
+        self._grey, self._exact = in_grey_levels(model, preprocess) if preprocess else (model, {})
         layers = candidates(self._grey.graph, "cpu")
         self._layers = {name_of(layer): layer for layer in layers}
         edges = quantised_edges(self._grey.graph, set(layers), "cpu")

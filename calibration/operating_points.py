@@ -10,7 +10,8 @@ from eyedge.calibration.margins import FEWEST_PER_CLASS
 from eyedge.errors import RecipeError
 from eyedge.evaluation.labels import any_disease
 from eyedge.evaluation.statistics import Array
-from eyedge.pack.manifest import Validation, sigmoid
+from eyedge.pack.manifest import Validation
+from eyedge.pack.model import sigmoid
 
 GRADES = {"good": 1.0, "usable": 1.0, "reject": 0.0}
 _EDGE = 1e-9  # a threshold lies strictly between 0 and 1

@@ -14,7 +14,8 @@ from eyedge.evaluation import bootstrap, statistics
 from eyedge.evaluation.labels import any_disease
 from eyedge.evaluation.statistics import Array, Measure
 from eyedge.pack import Precision
-from eyedge.pack.manifest import Output, Rules
+from eyedge.pack.model import Output
+from eyedge.pack.rules import Rules
 from eyedge.screening.decision import judge
 
 Tables = Mapping[str, Table]
@@ -47,7 +48,7 @@ class Gate:
             output.name
             for name, outputs in self.rules.outputs.items()
             for output in outputs
-            if name != self.rules.gate and model in (None, name)
+            if name not in (self.rules.gate, *self.rules.phenotypes) and model in (None, name)
         )
 
     def compare(
@@ -72,6 +73,8 @@ class Gate:
             for index, output in enumerate(self.rules.outputs[model]):
                 if model == self.rules.gate or self.only is None or output.name in self.only:
                     self._judge_output(result, model, output, index, table, margins)
+            if model in self.rules.phenotypes:
+                result.rows.append(self._class_row(model, table, margins))
         result.rows.append(self._decision_row(got, margins))
         result.failures += [line for row in result.rows for line in _beyond(row, margins)]
         result.passed = not result.failures
@@ -115,7 +118,7 @@ class Gate:
         row.largest_change, row.mean_change = float(change.max()), float(change.mean())
         result.rows.append(row)
         result.probabilities[output.name] = before.tolist(), after.tolist()
-        if is_gate:
+        if is_gate or model in self.rules.phenotypes:
             return
         if min(row.positives, row.negatives) < FEWEST_PER_CLASS:
             by = "label" if row.labelled else "the reference"
@@ -148,6 +151,15 @@ class Gate:
         diseased = any_disease(labels) if labels else None
         was, now = before != "no_referral", after != "no_referral"
         return self._row(DECISION, was, now, diseased, flips, margins)
+
+    def _class_row(self, model: str, table: Table, margins: Margins) -> Row:
+        names, files = [o.name for o in self.rules.outputs[model]], self.photographs.labelled.files
+        before, after = self.reference[model].argmax(axis=1), table.argmax(axis=1)
+        flips = [
+            Flip(str(files[n]), names[before[n]], names[after[n]], False)
+            for n in np.flatnonzero(before != after)
+        ]
+        return self._row(f"{model} class", before > 0, after > 0, None, flips, margins)
 
     def _decisions(self, tables: Tables) -> NDArray[np.str_]:
         return np.array(

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from eyedge.calibration.comparison import Comparison
-from eyedge.calibration.journal import Journal
+from eyedge.calibration.journal import Journal, Table
 from eyedge.calibration.parity import Gate, Tables
 from eyedge.calibration.photographs import Photographs
 from eyedge.calibration.report import add_report_argument, start_report, write_report
@@ -19,7 +19,7 @@ from eyedge.cli.options import add_runner_options
 from eyedge.errors import BackendError, BackendUnavailableError, EyedgeError
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.pack import Pack, Precision
-from eyedge.runtime import BACKENDS, Runner, open_runner
+from eyedge.runtime import BACKENDS, Logits, Runner, open_runner
 from eyedge.text import printable
 
 REFERENCE: tuple[str, Precision] = ("onnxruntime", "fp32")
@@ -122,11 +122,18 @@ def _compare_on(
 def _logits(runner: Runner, photographs: Photographs, journal: Journal) -> Tables:
     """Every network's logits, through the back end's own preprocessing."""
     models = [network.model for network in runner.networks]
+
+    def logits(row: int) -> Table:
+        found: Logits = {}
+        for view in {model.view for model in models}:
+            found |= runner.run(photographs.seen_as(view).crop(row), view)
+        return np.concatenate([found[model.name] for model in models])
+
     table = journal.table(
         f"{runner.name}, {runner.networks[-1].path.name}",
         (runner.name, photographs.side, [(n.digest, n.model.preprocess) for n in runner.networks]),
         photographs.digests,
-        lambda row: np.concatenate(list(runner.run(photographs.crop(row)).values())),
+        logits,
     )
     ends = np.cumsum([len(model.outputs) for model in models])
     parts = np.hsplit(table.reshape(-1, ends[-1]), ends[:-1])

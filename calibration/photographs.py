@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
 from eyedge.errors import ImageError
+from eyedge.evaluation.framing import SHOWS, Framed, load_framed
 from eyedge.evaluation.labels import LabelledSet
-from eyedge.imaging import Pixels, load_view
+from eyedge.imaging import Pixels, Subject
 from eyedge.pack.folder import file_digest
 
 _log = logging.getLogger(__name__)
@@ -23,30 +25,32 @@ def progress(items: Iterable[_T], doing: str, total: int | None = None) -> Itera
 
 @dataclass(frozen=True)
 class Photographs:
-    """Distinct photographs that each show a fundus. Their pixels stay on disk until asked for."""
+    """Distinct pictures, and the `view` to take of each. Pixels stay on disk until asked for."""
 
     labelled: LabelledSet
     digests: list[str]
     diameters: list[int]
     side: int
+    view: Subject = "fundus"
 
     @classmethod
-    def read(cls, labelled: LabelledSet, side: int) -> "Photographs":
-        """Check every file. One with no fundus, or a copy of another, is left out with a warning.
+    def read(cls, labelled: LabelledSet, side: int, view: Subject = "fundus") -> "Photographs":
+        """Check every file. One without that view, or a copy, is left out with a warning.
 
         Raises:
             ImageError: a file cannot be read.
         """
         kept: dict[str, tuple[int, int]] = {}
+        shows = labelled.text(SHOWS)
         for row, file in enumerate(progress(labelled.files, "Reading photographs")):
-            if (view := load_view(file, side)) is None:
-                _log.warning("%s: no fundus found, so it is left out", file)
+            if (framed := load_framed(file, shows[row], view, side)) is None:
+                _log.warning("%s: no %s found, so it is left out", file, view)
             elif (digest := file_digest(file)) in kept:
                 _log.warning("%s: is a copy of another photograph, so it is left out", file)
             else:
-                kept[digest] = row, view.diameter
+                kept[digest] = row, framed.diameter
         rows = [row for row, _ in kept.values()]
-        return cls(labelled.take(rows), list(kept), [size for _, size in kept.values()], side)
+        return cls(labelled.take(rows), list(kept), [size for _, size in kept.values()], side, view)
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -55,11 +59,20 @@ class Photographs:
         """The set of those rows."""
         rows = list(rows)
         digests, diameters = [self.digests[r] for r in rows], [self.diameters[r] for r in rows]
-        return Photographs(self.labelled.take(rows), digests, diameters, self.side)
+        return Photographs(self.labelled.take(rows), digests, diameters, self.side, self.view)
+
+    def seen_as(self, view: Subject) -> "Photographs":
+        """The same pictures, for a model with that view."""
+        return replace(self, view=view)
+
+    def framed(self, row: int) -> Framed | None:
+        """One picture's view, if it has it."""
+        own = self.labelled.rows[row]
+        file = self.labelled.folder / own["file"]
+        return load_framed(file, own.get(SHOWS, "").strip(), self.view, self.side)
 
     def crop(self, row: int) -> Pixels:
-        """One photograph's fundus."""
-        file = self.labelled.folder / self.labelled.rows[row]["file"]
-        if (view := load_view(file, self.side)) is None:
-            raise ImageError(f"{file}: has changed since it was first read")
-        return view.pixels
+        """One picture's view. A disc that cannot be found is black."""
+        if (framed := self.framed(row)) is None and self.view != "disc":
+            raise ImageError(f"{self.labelled.files[row]}: has changed since it was first read")
+        return framed.pixels if framed else np.zeros((1, 1, 3), np.uint8)

@@ -4,11 +4,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from eyedge.errors import BackendUnavailableError, EyedgeError
-from eyedge.pack import Manifest, Model, Pack, card
+from eyedge.pack import Manifest, Pack, card
 from eyedge.pack.folder import encode, file_digest
-from eyedge.pack.manifest import FILE_NAME, Golden
+from eyedge.pack.manifest import FILE_NAME, Golden, files_of
+from eyedge.pack.model import Net
 from eyedge.runtime import BACKENDS, open_runner
 
 
@@ -22,7 +24,7 @@ def new_pack(out: Path) -> Iterator[Path]:
         folder = Path(scratch, "pack")
         folder.mkdir()
         yield folder
-        pack = Pack(folder)
+        pack = Pack(folder, modality=None)
         for name, backend in BACKENDS.items():
             for precision in pack.precisions("cpu") if backend.target == "cpu" else ():
                 with suppress(BackendUnavailableError):
@@ -30,10 +32,11 @@ def new_pack(out: Path) -> Iterator[Path]:
         folder.rename(out)
 
 
-def file_digests(folder: Path, models: Sequence[Model], golden: Sequence[Golden]) -> dict[str, str]:
+def file_digests(
+    folder: Path, models: Sequence[Net[Any]], golden: Sequence[Golden]
+) -> dict[str, str]:
     """Hash the files that those models and cases need, and delete any others."""
-    needed = {case.file for case in golden} | {model.weights for model in models}
-    needed |= {graph.file for model in models for graph in model.graphs}
+    needed = files_of(models, golden)
     for path in folder.iterdir():
         if path.name not in needed:
             path.unlink()

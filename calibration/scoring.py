@@ -14,7 +14,7 @@ from eyedge.calibration.journal import Journal, Table
 from eyedge.calibration.photographs import Photographs
 from eyedge.imaging import Preprocess
 from eyedge.pack import Precision, Target
-from eyedge.pack.manifest import INPUT
+from eyedge.pack.model import INPUT
 from eyedge.runtime.onnxruntime import open_session
 
 Infer = Callable[[NDArray[np.float32]], Table]
@@ -65,7 +65,7 @@ def score(
     """A network's logits on each photograph. `key` identifies the network and its runtime."""
     return journal.table(
         title,
-        (key, preprocess, photographs.side),
+        (key, preprocess, photographs.side, photographs.view),
         photographs.digests,
         lambda row: infer(preprocess(photographs.crop(row)))[0],
     )

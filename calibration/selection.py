@@ -12,10 +12,12 @@ from PIL import ExifTags, Image
 
 from eyedge.calibration.photographs import Photographs, progress
 from eyedge.errors import RecipeError
+from eyedge.evaluation.framing import SHOWS
 from eyedge.evaluation.labels import LabelledSet
+from eyedge.imaging import Subject
 from eyedge.pack import Pack
 from eyedge.pack.folder import file_digest
-from eyedge.pack.manifest import INPUT
+from eyedge.pack.model import INPUT
 from eyedge.runtime.onnxruntime import open_session
 
 RECORD = "calibration.csv"
@@ -52,13 +54,18 @@ class CalibrationSet(NamedTuple):
 
 
 def draw(
-    pool: LabelledSet, size: int, findings: Sequence[str], side: int, barred: Collection[str]
+    pool: LabelledSet,
+    size: int,
+    findings: Sequence[str],
+    side: int,
+    barred: Collection[str],
+    view: Subject = "fundus",
 ) -> CalibrationSet:
     """Choose `size` photographs of a retina. `barred` has the patients and hashes to keep out."""
     pool = pool.take(row for row, patient in enumerate(pool.patients) if patient not in barred)
     stated = [_rarest_findings(pool, findings), pool.text("camera"), pool.text("quality")]
     shortlist = pool.take(_balanced(stated, pool.patients, _SHORTLIST * size))
-    photographs = Photographs.read(shortlist, side)
+    photographs = Photographs.read(shortlist, side, view)
     traits = _traits(photographs, findings)
     usable = [
         row
@@ -78,7 +85,12 @@ def draw(
 
 
 def rebuild(
-    record: Path, pool: LabelledSet, findings: Sequence[str], side: int, barred: Collection[str]
+    record: Path,
+    pool: LabelledSet,
+    findings: Sequence[str],
+    side: int,
+    barred: Collection[str],
+    view: Subject = "fundus",
 ) -> CalibrationSet:
     """Find a recorded set's photographs in `pool` by their hashes, whatever their names are now."""
     with record.open(newline="", encoding="utf-8-sig", errors="replace") as file:
@@ -87,7 +99,7 @@ def rebuild(
     found = [rows[digest] for digest in digests if digest in rows]
     if len(found) < max(len(digests), FEWEST):
         raise RecipeError(f"{record}: {pool.source} has {len(found)} of its {len(digests)} images")
-    photographs = Photographs.read(pool.take(found), side)
+    photographs = Photographs.read(pool.take(found), side, view)
     if set(barred) & {*photographs.digests, *photographs.labelled.patients}:
         raise RecipeError(f"{record}: shares a patient or a photograph with the parity set")
     return CalibrationSet(photographs, _traits(photographs, findings))
@@ -127,7 +139,11 @@ def _traits(photographs: Photographs, findings: Sequence[str]) -> list[Traits]:
     traits = []
     for row, file in enumerate(progress(labelled.files, "Grading photographs")):
         finding, camera, quality = (column[row] for column in stated)
-        logits = session.run(None, {INPUT: gate.preprocess(photographs.crop(row))})[0][0]
+        if labelled.rows[row].get(SHOWS, "").strip() not in ("", "fundus"):
+            traits.append(Traits(finding or "unknown", camera or "unknown", quality or "unknown"))
+            continue
+        fundus = photographs.seen_as("fundus").crop(row)
+        logits = session.run(None, {INPUT: gate.preprocess(fundus)})[0][0]
         if logits[1] < retina.cut:
             quality = "not a retina"
         elif not quality:

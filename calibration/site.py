@@ -20,7 +20,9 @@ from eyedge.errors import RecipeError, naming
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.statistics import Array
 from eyedge.pack import Manifest, Pack
-from eyedge.pack.manifest import Output, Validation, deciles_of
+from eyedge.pack.manifest import Validation
+from eyedge.pack.model import Output, deciles_of
+from eyedge.pack.rules import Rules
 
 
 class Fitted(NamedTuple):
@@ -37,8 +39,9 @@ def calibrate_for_site(
     old = pack.manifest
     if not labelled.labels(old.findings):
         raise RecipeError(f"{labelled.source}: has labels for none of {old.findings}")
+    needs_disc = any(model.view == "disc" for model in old.detectors)
     with Journal(report) as journal, new_pack(out) as folder:
-        photographs = Photographs.read(labelled, old.side)
+        photographs = Photographs.read(labelled, old.side, "disc" if needs_disc else "fundus")
         if len(photographs) < FEWEST_IMAGES:
             raise RecipeError(
                 f"{labelled.source}: has {len(photographs)} photographs; "
@@ -48,10 +51,11 @@ def calibrate_for_site(
             model.name: graph_logits(pack, model, model.graph("cpu", "fp32"), photographs, journal)
             for model in old.models
         }
+        screened = _as_screened(old.rules, reference, photographs)
         logits = {
             output: column.astype(np.float64)
             for model in old.detectors
-            for output, column in zip(model.outputs, reference[model.name].T, strict=True)
+            for output, column in zip(model.outputs, screened[model.name].T, strict=True)
         }
         labels = photographs.labelled.labels(old.findings)
         with naming(labelled.source):
@@ -60,7 +64,7 @@ def calibrate_for_site(
             msgspec.structs.replace(
                 model,
                 outputs=tuple(refitted.get(o, o) for o in model.outputs),
-                deciles=deciles_of(reference[model.name]),
+                deciles=deciles_of(screened[model.name]),
             )
             for model in old.models
         ]
@@ -102,6 +106,19 @@ def calibrate_for_site(
             positive = output.probability(logits[before]) >= output.threshold
             rates[output.name] = positive[column == 1].mean(), 1 - positive[column == 0].mean()
     return Fitted(manifest, rates)
+
+
+def _as_screened(
+    rules: Rules, reference: Mapping[str, Table], photographs: Photographs
+) -> Mapping[str, Table]:
+    """The logits once refined, as they are wherever the disc can be found."""
+    if not rules.refiners:
+        return reference
+    discs = photographs.seen_as("disc")
+    found = np.array([[discs.framed(row) is not None] for row in range(len(discs))])
+    return {
+        k: np.where(found, table, reference[k]) for k, table in rules.refined(reference).items()
+    }
 
 
 def _refit(

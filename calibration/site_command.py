@@ -12,7 +12,7 @@ from eyedge.cli.options import PACK_HELP
 from eyedge.errors import EyedgeError
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.pack import Pack
-from eyedge.pack.manifest import Version
+from eyedge.pack.model import Version
 
 _SPECIFICITY = 0.8
 

@@ -25,9 +25,9 @@ from eyedge.calibration.search import Int8Search, fp32_nodes
 from eyedge.calibration.smoothing import smooth
 from eyedge.calibration.store import Saved, Store, round_to_fp16
 from eyedge.calibration.trials import Trials
-from eyedge.imaging import Preprocess
+from eyedge.imaging import Preprocess, Subject
 from eyedge.pack import Precision, Target
-from eyedge.pack.manifest import TARGETS
+from eyedge.pack.model import TARGETS
 
 _HELD_OUT = 0.3  # of the calibration set tries variants, and the rest sets their ranges
 _IMAGES_FOR_SMOOTHING = 64
@@ -40,6 +40,7 @@ class Plan(NamedTuple):
     """What to make of one model."""
 
     name: str
+    view: Subject
     preprocess: Preprocess
     precisions: Sequence[Precision]
     ranges: Sequence[Method]
@@ -138,7 +139,8 @@ class Workshop:
             run = self.store.save(round_every_result(model), "rounded.onnx")
             runtime = Runtime("simulated fp16", runtime.load)
         infer, key = runtime.lazily(run.path), (run.digest, runtime.name)
-        logits = score(self.journal, file, key, infer, self.plan.preprocess, self.gate.photographs)
+        photographs = self.gate.photographs.seen_as(self.plan.view)
+        logits = score(self.journal, file, key, infer, self.plan.preprocess, photographs)
         cases = [f"golden {row} {self.plan.preprocess}" for row in range(len(self.golden))]
         golden = self.journal.table(file, key, cases, lambda row: infer(self.golden[row])[0])
 
@@ -155,4 +157,5 @@ class Workshop:
         return comparison.passed
 
     def _inputs(self, rows: Sequence[int], doing: str) -> Iterable[Tensor]:
-        return (self.plan.preprocess(self.calibration.crop(row)) for row in progress(rows, doing))
+        seen = self.calibration.seen_as(self.plan.view)
+        return (self.plan.preprocess(seen.crop(row)) for row in progress(rows, doing))

@@ -12,7 +12,7 @@ from eyedge.calibration.parity import Gate
 from eyedge.calibration.photographs import Photographs
 from eyedge.calibration.scoring import runtime_for, score
 from eyedge.pack import PRECISIONS, Model, Pack, Precision, Target
-from eyedge.pack.manifest import TARGETS, Graph
+from eyedge.pack.model import TARGETS, Graph
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def graph_logits(
     runtime, files = runtime_for(graph.precision, graph.targets), pack.manifest.files
     key = (files[graph.file], files[model.weights], runtime.name)
     infer = runtime.lazily(pack.folder / graph.file)
-    return score(journal, graph.file, key, infer, model.preprocess, photographs)
+    return score(journal, graph.file, key, infer, model.preprocess, photographs.seen_as(model.view))
 
 
 def recheck(

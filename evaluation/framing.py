@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from eyedge.errors import ImageError
 from eyedge.imaging import Pixels, Subject, load_view
-from eyedge.imaging.disc import crop_disc, find_disc
+from eyedge.imaging.disc import crop_disc
 from eyedge.imaging.photograph import load_whole
 from eyedge.oct.feed import as_square
 from eyedge.oct.readers import read_circle
@@ -34,5 +34,4 @@ def load_framed(file: Path, shows: str, view: Subject, side: int) -> Framed | No
         return None
     if view == "fundus":
         return Framed(found.pixels, found.diameter)
-    disc = find_disc(found.pixels)
-    return Framed(crop_disc(found.pixels, disc), found.diameter) if disc else None
+    return Framed(crop_disc(found.pixels, found.disc), found.diameter) if found.disc else None

@@ -13,6 +13,7 @@ from eyedge.evaluation.bootstrap import Bootstrap, Estimate
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.oct.feed import Grey
 from eyedge.oct.legend import Label, Legend, Mask, classes_of, numbered, read_legend
+from eyedge.oct.masks import LEGEND
 from eyedge.oct.pictures import read_scan, read_values
 
 
@@ -31,15 +32,14 @@ class MaskedSet:
         Names that are not beside it are looked for in its `images` and `masks` folders.
         """
         labelled = LabelledSet.whole(source).require("mask")
-        images, masks = (
-            source.parent / inner
-            if (source.parent / inner / labelled.rows[0][column]).exists()
-            else source.parent
-            for column, inner in (("file", "images"), ("mask", "masks"))
-        )
+        known = read_legend(legend or source.with_name(LEGEND))
+        return cls(cls.scans_of(labelled), _folder(labelled, "mask", "masks"), known)
+
+    @staticmethod
+    def scans_of(labelled: LabelledSet) -> LabelledSet:
+        """Such a table's scans. Its `subject` serves if it has no `patient`."""
         rows = [{"patient": row.get("subject", ""), **row} for row in labelled.rows]
-        known = read_legend(legend or source.with_name("classes.csv"))
-        return cls(LabelledSet(source, images, rows), masks, known)
+        return LabelledSet(labelled.source, _folder(labelled, "file", "images"), rows)
 
     def __len__(self) -> int:
         return len(self.labelled.rows)
@@ -86,3 +86,8 @@ def mean_dice(
             for label, own in zip(classes, np.transpose(table), strict=True)
             if label.tissue != "background"
         }
+
+
+def _folder(labelled: LabelledSet, column: str, inner: str) -> Path:
+    beside = labelled.folder
+    return beside if (beside / labelled.rows[0][column]).exists() else beside / inner

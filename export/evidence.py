@@ -15,7 +15,7 @@ from eyedge.calibration import editing as edit
 from eyedge.calibration.activations import Tensor, observe
 from eyedge.calibration.photographs import Photographs
 from eyedge.export.reference import Reference
-from eyedge.pack.manifest import EVIDENCE, Evidence
+from eyedge.pack.model import EVIDENCE, Evidence
 from eyedge.runtime.onnxruntime import open_session
 
 _PHOTOGRAPHS_PER_FINDING = 4

@@ -7,23 +7,41 @@ from PIL import Image
 from eyedge.calibration.journal import Table
 from eyedge.errors import ParityError
 from eyedge.evaluation.artefacts import blur
-from eyedge.imaging import SAMPLE, Pixels, load_view
+from eyedge.imaging import SAMPLE, Pixels, Subject, load_view
+from eyedge.imaging.disc import crop_disc
 from eyedge.pack import Precision
-from eyedge.pack.manifest import saturate
+from eyedge.pack.model import saturate
 
 # In logits: for a device's own arithmetic, and its kernel's rounding.
 _LEAST_TOLERANCE: dict[Precision, float] = {"fp32": 0.15, "fp16": 0.5, "int8": 0.75}
 
 
-def golden_crops() -> dict[str, Pixels]:
+def golden_crops(of: Subject = "fundus") -> dict[str, Pixels]:
     """Crops by file name. Their sizes and shapes differ, so they exercise preprocessing too."""
     view = load_view(SAMPLE, 512)
     assert view is not None
+    if of == "disc":
+        assert view.disc is not None
+        return _discs(
+            np.asarray(Image.fromarray(crop_disc(view.pixels, view.disc)).resize((192, 192)))
+        )
     healthy = np.asarray(Image.fromarray(view.pixels).resize((512, 512)))
     return {
         "golden-healthy.png": healthy,
         "golden-lesions.png": paint_lesions(healthy)[35:-36],
         "golden-blurred.png": np.ascontiguousarray(blur(healthy, 5)[::2, ::-2][:, 10:-11]),
+    }
+
+
+def _discs(healthy: Pixels) -> dict[str, Pixels]:
+    """The sample's disc, then with a pale cup painted over its rim, then dim and out of focus."""
+    cup = cv2.ellipse(np.zeros((192, 192), np.float32), (100, 98), (40, 48), 0, 0, 360, (0.8,), -1)
+    opacity = cv2.GaussianBlur(cup, (0, 0), 4)[..., None]
+    cupped = (healthy + opacity * (np.array([255.0, 235, 190]) - healthy)).astype(np.uint8)
+    return {
+        "golden-disc.png": healthy,
+        "golden-disc-cupped.png": np.ascontiguousarray(cupped[4:-4, ::-1]),
+        "golden-disc-blurred.png": (blur(healthy, 4)[::-2, ::2] * 0.6).astype(np.uint8),
     }
 
 

@@ -22,7 +22,7 @@ from eyedge.export.golden import golden_tolerance
 from eyedge.export.reference import Reference
 from eyedge.imaging import Pixels
 from eyedge.pack import Model, Pack
-from eyedge.pack.manifest import Graph, deciles_of
+from eyedge.pack.model import Graph, Refinement, deciles_of
 
 
 class Exported(NamedTuple):
@@ -40,14 +40,14 @@ def export_model(
     gate: Gate,
     calibration: Photographs,
     golden: Sequence[Pixels],
+    refines: Refinement | None,
     journal: Journal,
     folder: Path,
 ) -> Exported:
     """Make the model's variants, and write those that pass into `folder`."""
     recipe, preprocess = reference.recipe, reference.recipe.input.on_device
-    plan = Plan(
-        recipe.name, preprocess, recipe.precisions, recipe.ranges, recipe.stored_as == "fp16"
-    )
+    in_fp16 = recipe.stored_as == "fp16"
+    plan = Plan(recipe.name, recipe.view, preprocess, recipe.precisions, recipe.ranges, in_fp16)
     workshop = Workshop(
         plan, gate, calibration, list(map(preprocess, golden)), reference.store, journal
     )
@@ -55,7 +55,8 @@ def export_model(
 
     last = {variant.file: variant for variant in workshop.tried}
     store = Store(folder / f"{recipe.name}.weights")
-    mapper = find_mapper(reference, gate.photographs) if recipe.role == "detector" else None
+    drawn = recipe.role == "detector" and recipe.view != "circle"
+    mapper = find_mapper(reference, gate.photographs.seen_as(recipe.view)) if drawn else None
     shipped = (_ship(variant, reference, mapper, store) for variant in last.values())
     graphs = list(filter(None, shipped))
     model = None
@@ -63,6 +64,9 @@ def export_model(
         model = Model(
             name=recipe.name,
             role=recipe.role,
+            view=recipe.view,
+            refines=refines,
+            when=recipe.when,
             preprocess=preprocess,
             outputs=tuple(gate.rules.outputs[recipe.name]),
             evidence=mapper.evidence if mapper else None,
@@ -89,7 +93,7 @@ def borrow_gate(
 
 def copy_model(lender: Pack, model: Model, golden: Sequence[Pixels], folder: Path) -> Table:
     """Copy the files of another pack's model, and return its logits for the golden cases."""
-    for name in (model.weights, *(graph.file for graph in model.graphs)):
+    for name in model.files:
         shutil.copyfile(lender.folder / name, folder / name)
     infer = ONNXRUNTIME.load(lender.folder / model.graph("cpu", "fp32").file)
     return np.concatenate([infer(model.preprocess(crop)) for crop in golden])

@@ -8,8 +8,8 @@ from msgspec import Meta
 
 from eyedge.calibration.ranges import Method
 from eyedge.export.recipe_file import Section
-from eyedge.imaging import Preprocess
-from eyedge.pack.manifest import (
+from eyedge.imaging import Preprocess, Subject
+from eyedge.pack.model import (
     GATE_OUTPUTS,
     PRECISIONS,
     Name,
@@ -17,6 +17,7 @@ from eyedge.pack.manifest import (
     Role,
     Text,
     Threshold,
+    check_role,
     require_distinct,
 )
 
@@ -49,11 +50,21 @@ class Input(Preprocess, frozen=True):
         return Preprocess(self.side, self.filter, mean, std)
 
 
+class Refines(Section, kw_only=True):
+    """A refiner runs where its finding's probability is `above` this, and has this say in it."""
+
+    above: Threshold
+    weight: Annotated[float, Meta(gt=0, le=1)] = 0.5
+
+
 class ModelRecipe(Section, kw_only=True, tag_field="source"):
     """What every source has. `classes` and `preprocess` are None only until read from one."""
 
     name: Name
     role: Role = "detector"
+    view: Subject = "fundus"
+    refines: Refines | None = None
+    when: Name | None = None
     activation: Literal["sigmoid", "softmax", "ordinal"]
     classes: _Classes | None = None
     findings: dict[Name, _Classes] | None = None
@@ -72,7 +83,11 @@ class ModelRecipe(Section, kw_only=True, tag_field="source"):
                 raise ValueError(f"{self.name} must state its `classes` and `preprocess`")
             return
         require_distinct("class", self.classes)
-        if self.findings is None and self.activation != "sigmoid":
+        check_role(self.name, self.role, self.view, len(self.outputs), self.refines, self.when)
+        if self.role == "phenotype":
+            if self.activation != "softmax" or self.findings or self.thresholds:
+                raise ValueError("a phenotype is a softmax, with no `findings` or `thresholds`")
+        elif self.findings is None and self.activation != "sigmoid":
             raise ValueError(f"a {self.activation} head needs `findings`, to map classes to them")
         for finding, members in self.outputs.items():
             self._check_members(finding, members, self.classes)
@@ -158,6 +173,12 @@ class Frozen(ModelRecipe, kw_only=True, tag="frozen"):
     arguments: Arguments = {}
 
 
+class Trees(ModelRecipe, kw_only=True, tag="trees"):
+    architecture: Text
+    checkpoint: Path
+    arguments: Arguments = {}
+
+
 class Factory(ModelRecipe, kw_only=True, tag="python"):
     file: Path
     function: Text
@@ -170,4 +191,4 @@ class ReadyOnnx(ModelRecipe, kw_only=True, tag="onnx"):
     layout: Literal["nchw", "nhwc"]
 
 
-AnyModel = Timm | Torchvision | HuggingFace | Dino | Retfound | Frozen | Factory | ReadyOnnx
+AnyModel = Timm | Torchvision | HuggingFace | Dino | Retfound | Frozen | Trees | Factory | ReadyOnnx

@@ -8,9 +8,11 @@ from msgspec import Meta
 
 from eyedge.calibration.margins import MARGINS, Margins
 from eyedge.calibration.selection import FEWEST
+from eyedge.evaluation.labels import LabelledSet
 from eyedge.export.model_recipe import AnyModel
 from eyedge.export.recipe_file import Labels, Section
-from eyedge.pack.manifest import Name, Precision, Text, Threshold, Version, require_distinct
+from eyedge.imaging import Subject
+from eyedge.pack.model import Name, Precision, Text, Threshold, Version, require_distinct
 
 
 class Calibration(Section, kw_only=True):
@@ -58,6 +60,7 @@ class Recipe(Section, kw_only=True):
     not_screened: Annotated[tuple[Text, ...], Meta(min_length=1)]
     min_fundus_px: Annotated[int, Meta(ge=1)]
     models: tuple[AnyModel, ...]
+    shows: Subject | None = None
     extends: Base | None = None
     calibration: Calibration | None = None
     parity: ParitySet | None = None
@@ -70,22 +73,36 @@ class Recipe(Section, kw_only=True):
         require_distinct("model", (model.name for model in self.models))
         require_distinct("finding", self.finding_names)
         roles = [model.role for model in self.models]
-        if "detector" not in roles or roles.count("quality") > 1:
+        if not ("detector" in roles or (roles and self.extends)) or roles.count("quality") > 1:
             raise ValueError("a recipe needs a detector, and at most one quality model")
-        if self.extends and ("quality" in roles or self.findings):
+        if len({model.view == "circle" for model in self.models}) > 1:
+            raise ValueError("models of circle scans go in a pack of their own")
+        if "refiner" in roles and not self.extends:
+            raise ValueError("a refiner is added to a pack that its recipe `extends`")
+        if self.extends and ("quality" in roles or (self.findings and self.view != "circle")):
             raise ValueError(
-                "a recipe that `extends` a pack adds only detectors, with stated `thresholds`"
+                "a recipe that `extends` a pack adds no quality model, and states its `thresholds`"
             )
         narrow = any(set(model.precisions) - {"fp32"} for model in self.models)
         if not self.calibration and (narrow or not self.parity):
             raise ValueError("only a recipe with [parity], all in fp32, can lack [calibration]")
         for model in self.models:
-            table = "quality" if model.role == "quality" else "findings"
-            if model.thresholds is None and getattr(self, table) is None:
+            table = {"quality": "quality", "detector": "findings"}.get(model.role)
+            if table and model.thresholds is None and getattr(self, table) is None:
                 raise ValueError(
                     f"{model.name} needs `thresholds`, or a [{table}] table to fit them"
                 )
         self.all_margins()
+
+    @property
+    def view(self) -> Subject:
+        """What must be found in a picture for every model to be able to score it."""
+        return next((model.view for model in self.models if model.view != "fundus"), "fundus")
+
+    def read(self, source: Path, split: str | None) -> LabelledSet:
+        """One of the sets that it names."""
+        usual = "circle" if self.view == "circle" else "fundus"
+        return LabelledSet.read(source, split).showing(self.shows or usual)
 
     @property
     def finding_names(self) -> list[str]:

@@ -67,7 +67,7 @@ def run_reference(
     saved = store.save(tidy(model, store), "traced.onnx")
     del model
     key, title = (saved.digest, "source"), f"{recipe.name}, as trained"
-    raws = []
+    raws, view = [], recipe.view
 
     def infer(tensor: Tensor) -> Table:
         raws.append(source.infer(adapt(tensor, recipe.input)))
@@ -79,10 +79,10 @@ def run_reference(
             return infer(preprocess(spoil(healthy.crop(row), rng))).ravel()
 
         return journal.table(
-            title, (key, "spoiled", preprocess, healthy.side), healthy.digests, compute
+            title, (key, "spoiled", preprocess, healthy.side, view), healthy.digests, compute
         )
 
-    parity = score(journal, title, key, infer, preprocess, sets.parity)
+    parity = score(journal, title, key, infer, preprocess, sets.parity.seen_as(view))
     golden_logits = np.concatenate([infer(preprocess(crop)) for crop in golden])
     varies = len(raws) > len(golden) and np.ptp(raws, axis=0).any()
     if varies and np.min(raws) >= 0 and np.max(raws) <= 1:
@@ -90,7 +90,7 @@ def run_reference(
             f"{recipe.checkpoint}: every output lies between 0 and 1, as probabilities do. "
             "eyedge needs logits: take the final activation off the network."
         )
-    fitting = sets.quality if recipe.role == "quality" else sets.findings
+    fitting = {"quality": sets.quality, "detector": sets.findings}.get(recipe.role)
     healthy = sets.healthy if recipe.role == "detector" else None
     nothing = np.empty((0, len(recipe.outputs)), np.float32)
     return Reference(
@@ -99,6 +99,8 @@ def run_reference(
         saved.path,
         parity,
         golden_logits,
-        score(journal, title, key, infer, preprocess, fitting) if fitting else nothing,
-        spoiled_logits(healthy) if healthy else nothing,
+        score(journal, title, key, infer, preprocess, fitting.seen_as(view))
+        if fitting
+        else nothing,
+        spoiled_logits(healthy.seen_as(view)) if healthy else nothing,
     )

@@ -8,7 +8,8 @@ from msgspec import Meta
 from eyedge.calibration.ranges import Method
 from eyedge.export.recipe_file import Section
 from eyedge.export.sources.unet import Shape
-from eyedge.pack.manifest import PRECISIONS, Name, Precision, Text, Version
+from eyedge.oct.feed import Feed, Length
+from eyedge.pack.model import PRECISIONS, Name, Precision, Text, Version
 
 
 class _Source(Section, kw_only=True, tag_field="source"):
@@ -25,9 +26,16 @@ class Trained(_Source, kw_only=True, tag="unet"):
     """As `eyedge train oct-segment` leaves it."""
 
     shape: Shape
-    height: int
-    width: int
+    height: Length
+    width: Length
     legend: Path
+
+    def __post_init__(self) -> None:
+        self.shape.check_fits(self.height, self.width)
+
+    @property
+    def feed(self) -> Feed:
+        return Feed.stretching(self.height, self.width)
 
 
 class NnUNet(_Source, kw_only=True, tag="nnunet"):

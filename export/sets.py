@@ -12,6 +12,7 @@ from eyedge.calibration.photographs import Photographs
 from eyedge.errors import naming
 from eyedge.evaluation.labels import LabelledSet, any_disease
 from eyedge.export.recipe import Recipe
+from eyedge.imaging import Subject
 
 _MOST_HELD_BACK = 600  # images, when the parity set has to come from the calibration images
 
@@ -30,8 +31,8 @@ def gather(recipe: Recipe, side: int) -> Sets:
     """Read every set, so that a fault in any of them is found before the long work starts."""
 
     @functools.cache
-    def read(source: Path, split: str | None) -> Photographs:
-        return Photographs.read(LabelledSet.read(source, split), side)
+    def read(source: Path, split: str | None, view: Subject = recipe.view) -> Photographs:
+        return Photographs.read(recipe.read(source, split), side, view)
 
     names, section = recipe.finding_names, recipe.calibration
     findings = healthy = quality = None
@@ -45,28 +46,30 @@ def gather(recipe: Recipe, side: int) -> Sets:
         labels = findings.labelled.labels(names) or {"": findings.labelled.column(names[0])}
         healthy = findings.take(np.flatnonzero(any_disease(labels) == 0).tolist())
     if recipe.quality:
-        quality = read(recipe.quality.labels, recipe.quality.split)
+        quality = read(recipe.quality.labels, recipe.quality.split, "fundus")
         quality.labelled.column("quality", fit.GRADES)
 
     parity = read(recipe.parity.images, recipe.parity.split) if recipe.parity else findings
     if section is None:
         assert parity is not None
         return Sets(None, parity, findings, healthy, quality)
-    pool = LabelledSet.read(section.images, section.split)
+    pool = recipe.read(section.images, section.split)
     if parity is None or set(pool.patients) <= set(parity.labelled.patients):
         parity = (
-            _hold_back(pool, section.size, side) if parity is None else _part(parity, section.size)
+            _hold_back(pool, section.size, side, recipe.view)
+            if parity is None
+            else _part(parity, section.size)
         )
     barred = {*parity.labelled.patients, *parity.digests}
     if section.record:
-        calibration = selection.rebuild(section.record, pool, names, side, barred)
+        calibration = selection.rebuild(section.record, pool, names, side, barred, recipe.view)
     else:
-        calibration = selection.draw(pool, section.size, names, side, barred)
+        calibration = selection.draw(pool, section.size, names, side, barred, recipe.view)
     return Sets(calibration, parity, findings, healthy, quality)
 
 
-def _hold_back(pool: LabelledSet, size: int, side: int) -> Photographs:
-    return Photographs.read(pool.take(_other_patients(pool, size)[:_MOST_HELD_BACK]), side)
+def _hold_back(pool: LabelledSet, size: int, side: int, view: Subject) -> Photographs:
+    return Photographs.read(pool.take(_other_patients(pool, size)[:_MOST_HELD_BACK]), side, view)
 
 
 def _part(photographs: Photographs, size: int) -> Photographs:

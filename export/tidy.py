@@ -9,7 +9,7 @@ from onnx_ir.passes import common as passes
 from eyedge.calibration import editing as edit
 from eyedge.calibration.activations import observe
 from eyedge.calibration.store import Store
-from eyedge.pack.manifest import INPUT, OUTPUT
+from eyedge.pack.model import INPUT, OUTPUT
 
 
 def tidy(model: ir.Model, store: Store) -> ir.Model:

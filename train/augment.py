@@ -114,7 +114,9 @@ def _rescan(circle: Pixels, rng: Rng) -> Pixels:
     tilt = rng.uniform(0, 0.06) * np.sin(2 * np.pi * (x / side + rng.random()))
     y = (y + side * (tilt + rng.uniform(-0.08, 0.08))).astype(np.float32)
     x = x + np.float32(rng.normal(0, 0.01) * side)
-    return np.asarray(cv2.remap(circle, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE), np.uint8)
+    return np.asarray(
+        cv2.remap(circle, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE), np.uint8
+    )
 
 
 REFRAME: dict[Subject, Callable[[Pixels, Rng], Pixels]] = {

@@ -68,10 +68,12 @@ def optimise(
     step: Step,
     unfinished: Path | None,
     after_epoch: Callable[[], str] = str,
+    is_done: Callable[[], bool] = bool,
 ) -> State:
     """Train with AdamW on a cosine schedule, and return the averaged weights.
 
-    Progress is kept in `unfinished`, and taken up from there if that file exists.
+    Progress is kept in `unfinished`, and taken up from there if that file exists. Training
+    ends early once it `is_done`.
     """
     optimiser = torch.optim.AdamW(list(groups), fused=True)
     peaks = [group["lr"] for group in optimiser.param_groups]
@@ -87,6 +89,8 @@ def optimise(
     saved_at, losses = time.monotonic(), []
     bar = tqdm(_loaded(batches, first), title, len(batches), False, initial=first, disable=None)
     for number, (rows, pixels) in enumerate(bar, first):
+        if is_done():
+            break
         torch.manual_seed(batches.seed * 1_000_003 + number)
         for group, peak in zip(optimiser.param_groups, peaks, strict=True):
             group["lr"] = peak * _share_of_peak((number + 0.5) / len(batches))
@@ -104,8 +108,8 @@ def optimise(
 
         ends_epoch = (number + 1) % batches.per_epoch == 0
         if unfinished and (ends_epoch or time.monotonic() - saved_at > _SAVE_EVERY):
-            progress = {"network": state, "optimiser": optimiser.state_dict(), "average": average}
-            torch.save(progress | {"step": number + 1}, data := io.BytesIO())
+            progress = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
+            torch.save(progress | {"average": average, "step": number + 1}, data := io.BytesIO())
             write_whole(unfinished, data.getvalue())
             saved_at = time.monotonic()
         if unfinished and ends_epoch:

@@ -20,7 +20,7 @@ from eyedge.export.build import export_pack
 from eyedge.export.recipe import Recipe
 from eyedge.export.recipe_file import read_recipe
 from eyedge.pack import Pack
-from eyedge.pack.manifest import sigmoid
+from eyedge.pack.model import sigmoid
 from eyedge.train import classifiers, features, handover, networks, splits
 from eyedge.train.recipe import LowShot, LowShotRecipe
 from eyedge.train.run_folder import run_folder

@@ -16,6 +16,7 @@ from torch import Tensor
 from eyedge.calibration.journal import Table
 from eyedge.errors import RecipeError, naming
 from eyedge.export.model_recipe import Arguments
+from eyedge.export.sources.foundation import as_start
 from eyedge.export.sources.libraries import create_timm, load_timm
 from eyedge.export.sources.state import State, read_state
 from eyedge.export.sources.tracing import plain_attention
@@ -36,7 +37,8 @@ def build(recipe: Backbone, outputs: int, keep_head: bool = False) -> Any:
         raise RecipeError(f"timm cannot make {recipe.architecture}: {error}") from error
     if recipe.start:
         with naming(recipe.start):
-            state, own, head = read_state(recipe.start), network.state_dict(), head_of(network)
+            state = as_start(read_state(recipe.start), network)
+            own, head = network.state_dict(), head_of(network)
             stored, new = ({k: v for k, v in s.items() if k.startswith(head)} for s in (state, own))
             if not keep_head and _shapes(stored) != _shapes(new):
                 state = {k: v for k, v in state.items() if k not in stored} | new

@@ -9,7 +9,7 @@ from eyedge.evaluation.labels import LabelledSet
 from eyedge.export.model_recipe import Arguments, Classifier
 from eyedge.export.recipe_file import Section
 from eyedge.imaging import Preprocess, Subject
-from eyedge.pack.manifest import Name, Text, Threshold, require_distinct
+from eyedge.pack.model import Name, Text, Threshold, require_distinct
 
 Count = Annotated[int, Meta(ge=1)]
 Rate = Annotated[float, Meta(gt=0, le=1)]

@@ -40,8 +40,10 @@ def vary(example: Example, shape: tuple[int, int], rng: Rng) -> NDArray[np.uint8
     outside = example.floor if rng.random() < 0.7 else 0
     grey = cv2.remap(smooth, x, y, cv2.INTER_LINEAR, borderValue=(outside,)).astype(np.float32)
     mask = np.asarray(cv2.remap(example.mask, x, y, cv2.INTER_NEAREST), np.uint8)
-    if rng.random() < 0.85:
-        grey = 255 * _relit((grey - example.floor) / (example.peak - example.floor), mask, ridge, rng)
+    if rng.random() < 0.75:
+        grey = 255 * _relit(
+            (grey - example.floor) / (example.peak - example.floor), mask, ridge, rng
+        )
     if rng.random() < 0.1:  # eye tracking leaves the ends of some scans empty
         end = slice(int(rng.integers(1, shape[1] // 8 + 2)))
         grey[:, end], mask[:, end] = 0, 0
@@ -59,18 +61,18 @@ def _places(example: Example, shape: tuple[int, int], rng: Rng) -> tuple[Tensor,
     """Where in the example each new pixel lies, and the new middle of tissue in each column."""
     (rows, columns), (height, width) = shape, example.scan.shape
     along, pattern = np.linspace(-0.5, 0.5, columns), rng.random()
-    if pattern < 0.3:  # to and fro on one side of the disc, as a circle around it goes
+    if pattern < 0.2:  # to and fro on one side of the disc, as a circle around it goes
         wander = np.sin(2 * np.pi * (along * rng.uniform(1, 3) + rng.random()))
         x = 0.5 + rng.uniform(0.08, 0.2) + rng.uniform(0.03, 0.12) * (1 + wander)
         x = x if rng.random() < 0.5 else 1 - x
     else:
-        span = rng.uniform(0.25, 0.6) if pattern < 0.6 else rng.uniform(0.85, 1)
+        span = rng.uniform(0.25, 0.6) if pattern < 0.45 else rng.uniform(0.85, 1)
         x = 0.5 + along * span + np.clip(rng.normal(0, 0.06), (span - 1) / 2, (1 - span) / 2)
     x = x * (width - 1)
-    natural = pattern > 0.7
+    natural = pattern > 0.5
     step = height / rows * (rng.uniform(0.85, 1.12) if natural else rng.uniform(0.55, 1.05))
     middle = np.interp(x, np.arange(width), example.middle)
-    bend = rng.uniform(0.7, 1.1) if natural else rng.uniform(0, 0.7)
+    bend = rng.uniform(0.75, 1.3) if natural else rng.uniform(0, 0.7)
     ridge = bend * (middle - middle.mean()) / step + rows * rng.uniform(0.25, 0.62)
     ridge += _wave(columns, int(rng.integers(2, 7)), rng) * rows * rng.uniform(0, 0.1)
     depth = (np.arange(rows)[:, None] - ridge) * step
@@ -98,7 +100,9 @@ def _relit(signal: Tensor, mask: Mask, ridge: Tensor, rng: Rng) -> Tensor:
     if rng.random() < 0.4:  # the posterior face of the vitreous, lifted from the retina
         lift = rows * rng.uniform(0.005, 0.06) * (1 + _wave(columns, 5, rng)).clip(0.1) + 3
         face = np.exp(-np.square((below + lift) / rng.uniform(0.7, 3)).clip(max=30))
-        signal += face * (mask == 0) * rng.uniform(0.1, 0.45) * (0.6 + _wave(columns, 8, rng)).clip(0)
+        signal += (
+            face * (mask == 0) * rng.uniform(0.1, 0.45) * (0.6 + _wave(columns, 8, rng)).clip(0)
+        )
     grain = rng.standard_normal((2, rows, columns), np.float32)
     signal = np.sign(signal) * np.abs(signal) ** np.float32(np.exp(rng.uniform(-0.7, 0.35)))
     floor = rng.uniform(0, 0.25) * (rng.random() < 0.6)

@@ -25,7 +25,7 @@ from eyedge.export.recipe_file import Section
 from eyedge.export.segmenter_recipe import SegmenterRecipe
 from eyedge.export.sources.state import State, read_state
 from eyedge.export.sources.unet import Shape, UNet
-from eyedge.oct.feed import Feed
+from eyedge.oct.feed import Feed, Length
 from eyedge.train import handover, networks
 from eyedge.train.loop import Batches, optimise
 from eyedge.train.recipe import Count, Data, Rate, Seed
@@ -35,7 +35,8 @@ from eyedge.train.splits import require_apart
 from eyedge.train.squares import fingerprint
 
 _log = logging.getLogger(__name__)
-_CROPPED = 0.8  # of the epochs see half the height, around the tissue: the rest is mostly empty
+_CROPPED = 0.86  # of the epochs see only a window around the tissue: the rest is mostly empty
+_WINDOW = (1 / 2, 2 / 3)  # of the height and the width
 _COARSE = 0.2  # the weight of the loss on a coarser stage's logits
 
 
@@ -44,8 +45,8 @@ class Segment(Section, kw_only=True):
 
     legend: Path | None = None
     shape: Shape
-    height: Annotated[int, Meta(ge=32, le=2048)]
-    width: Annotated[int, Meta(ge=16, le=2048)]
+    height: Length
+    width: Length
     folds: Count = 5
     epochs: Count
     batch: Annotated[int, Meta(ge=2)] = 8
@@ -66,7 +67,10 @@ class SegmentRecipe(Section, kw_only=True):
 
 def train_segmenter(recipe: SegmentRecipe, out: Path) -> Path:
     """Write each fold's checkpoint into `out`, and return the export recipe's path."""
-    wanted, whole = recipe.oct_segment, MaskedSet.read(recipe.data.labels, recipe.oct_segment.legend)
+    wanted, whole = (
+        recipe.oct_segment,
+        MaskedSet.read(recipe.data.labels, recipe.oct_segment.legend),
+    )
     _export_tables(recipe, "", 0)
     scans, folds = _folds(recipe, whole)
     examples = [Example.of(*pair) for pair in scans]
@@ -122,12 +126,14 @@ def _fit(
     torch.manual_seed(seed)
     network: Any = UNet(wanted.shape, classes).to(networks.DEVICE)
     network.to(memory_format=torch.channels_last).train()
-    unit = int(np.prod([rows for rows, _ in wanted.shape.strides]))
-    band = -(-wanted.height // (2 * unit)) * unit
+    units = np.prod(wanted.shape.strides, axis=0)
+    window = (np.ceil(np.multiply((wanted.height, wanted.width), _WINDOW) / units) * units).astype(
+        int
+    )
 
     def step(epoch: int, _: Tensor, pairs: Tensor) -> float:
         if epoch < _CROPPED * wanted.epochs:
-            pairs = torch.stack([_around_tissue(pair, band) for pair in pairs])
+            pairs = torch.stack([_around_tissue(pair, window.tolist()) for pair in pairs])
         pairs, heads = pairs.to(networks.DEVICE), network.decoder.seg_layers
         images = (pairs[:, :1] / 255).contiguous(memory_format=torch.channels_last)
         with networks.fast_arithmetic():
@@ -151,7 +157,9 @@ def _draw(
     return vary(examples[row], shape, rng)
 
 
-def _around_tissue(pair: Tensor, rows: int) -> Tensor:
+def _around_tissue(pair: Tensor, window: Sequence[int]) -> Tensor:
+    rows, columns = window
+    pair = pair.narrow(2, int(torch.randint(pair.shape[2] - columns + 1, ())), columns)
     weights = (pair[1] > 0).sum(dim=1) + 1e-3
     start = int(torch.multinomial(weights, 1)) - rows // 2
     start = min(max(start, 0), pair.shape[1] - rows)
@@ -173,7 +181,7 @@ def _loss(logits: Tensor, truth: Tensor) -> Tensor:
 def _validate(
     wanted: Segment, network: UNet, examples: Sequence[Example], classes: int
 ) -> list[NDArray[np.float64]]:
-    feed = Feed(wanted.height, wanted.width, "stretch", "unit", (), None)
+    feed = Feed.stretching(wanted.height, wanted.width)
     network.to(networks.DEVICE).eval()
 
     @torch.inference_mode()

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from eyedge.export.model_recipe import Classifier
 from eyedge.export.recipe_file import Section
-from eyedge.pack.manifest import Name, Text, require_distinct
+from eyedge.pack.model import Name, Text, require_distinct
 from eyedge.train.recipe import Count, Extractor, Pictures, Schedule, Seed
 
 _Counts = Annotated[tuple[Count, ...], Meta(min_length=1)]

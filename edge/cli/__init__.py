@@ -23,6 +23,7 @@ COMMANDS = {
     "screen": Command("eyedge.cli.screen", "screen photographs, or folders of them"),
     "live": Command("eyedge.cli.live", "screen from a camera, video, stream or watched folder"),
     "clinic": Command("eyedge.cli.clinic", "serve the operator's web app"),
+    "oct": Command("eyedge.cli.oct", "measure OCT scans of the optic nerve head"),
     "doctor": Command("eyedge.cli.doctor", "check this device, and say which back end will serve"),
     "inspect": Command("eyedge.cli.inspect", "explain a pack"),
     "build": Command("eyedge.cli.build", "build a pack's engines, and show each layer's precision"),

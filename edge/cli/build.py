@@ -15,11 +15,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    pack = Pack(arguments.pack)
+    pack = Pack(arguments.pack, modality=None)
     runner, precision = open_runner(pack, arguments.backend, arguments.precision)
     totals = []
     with closing(runner):
-        for network in runner.networks:
+        for network in runner.graphs:
             layers = runner.layers(network)
             print(network.path.name)
             for layer in layers:

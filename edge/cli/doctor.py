@@ -87,7 +87,7 @@ def _backends(path: str | None) -> Iterator[Check]:
     from eyedge.runtime import BACKENDS, open_runner
 
     try:
-        pack = Pack(path)
+        pack = Pack(path, modality=None)
     except EyedgeError as error:
         yield Check("PROBLEM", "pack", str(error), "copy the pack again from where it was made")
         return
@@ -103,7 +103,7 @@ def _backends(path: str | None) -> Iterator[Check]:
             yield Check("PROBLEM", name, str(error), _failure_remedy(name))
         else:
             runner.close()
-            graphs = ", ".join(network.path.name for network in runner.networks)
+            graphs = ", ".join(network.path.name for network in runner.graphs)
             yield Check("ok", name, f"{_version(name)} reproduces the golden outputs: {graphs}")
             working.append(f"{name} in {precision}")
     if working:

@@ -4,14 +4,14 @@ import csv
 import json
 from collections import Counter
 from collections.abc import Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
 from eyedge.screening import Result, Screener
 from eyedge.screening.result import ADVICE
 from eyedge.text import inert, printable
 
-Heatmaps = dict[str, str] | None
-"""Each finding's file, if heat maps were asked for."""
+Extras = dict[str, Any]
+"""`heatmaps`, each finding's file, and `disc`, its place and file, if they were asked for."""
 
 _WIDEST_FILE_COLUMN = 60
 
@@ -25,7 +25,7 @@ class Format:
     def begin(self) -> None:
         pass
 
-    def write(self, result: Result, heatmaps: Heatmaps) -> None:
+    def write(self, result: Result, extras: Extras) -> None:
         raise NotImplementedError
 
     def end(self, decisions: Counter[str]) -> None:
@@ -33,9 +33,8 @@ class Format:
 
 
 class JsonLines(Format):
-    def write(self, result: Result, heatmaps: Heatmaps) -> None:
-        extra = {} if heatmaps is None else {"heatmaps": heatmaps}
-        print(json.dumps(result.to_dict() | extra), file=self._out)
+    def write(self, result: Result, extras: Extras) -> None:
+        print(json.dumps(result.to_dict() | extras), file=self._out)
 
 
 class Csv(Format):
@@ -44,10 +43,14 @@ class Csv(Format):
         columns = ["file", "decision", "error", "quality_score", "gradable", "reasons"]
         columns += [f"{name}_{part}" for name in findings for part in ("probability", "positive")]
         columns += ["not_screened", "pack", "backend", "precision"]
+        for model in self._screener.pack.manifest.models:
+            if model.role == "phenotype":
+                shares = [f"{model.name}_{output.name}_share" for output in model.outputs]
+                columns += [f"{model.name}_class", *shares]
         self._writer = csv.DictWriter(self._out, columns, lineterminator="\n")
         self._writer.writeheader()
 
-    def write(self, result: Result, heatmaps: Heatmaps) -> None:
+    def write(self, result: Result, extras: Extras) -> None:
         row = {
             "file": inert(result.file or ""),
             "decision": result.decision,
@@ -63,6 +66,9 @@ class Csv(Format):
         for name, finding in result.findings.items():
             row[f"{name}_probability"] = finding.probability
             row[f"{name}_positive"] = int(finding.positive)
+        for name, phenotype in result.phenotypes.items():
+            row[f"{name}_class"] = phenotype.label
+            row |= {f"{name}_{k}_share": share for k, share in phenotype.probabilities.items()}
         self._writer.writerow(row)
 
 
@@ -71,10 +77,10 @@ class Table(Format):
         self._width = min(max(len(name) for name in ("FILE", *self._files)), _WIDEST_FILE_COLUMN)
         self._row("FILE", "DECISION", "QUALITY", "DETAIL")
 
-    def write(self, result: Result, heatmaps: Heatmaps) -> None:
+    def write(self, result: Result, extras: Extras) -> None:
         score = f"{result.quality.score:.2f}" if result.findings else "-"
         self._row(result.file or "", result.decision.replace("_", " "), score, detail(result))
-        for file in (heatmaps or {}).values():
+        for file in extras.get("heatmaps", {}).values():
             self._row("", "", "", file)
 
     def end(self, decisions: Counter[str]) -> None:
@@ -102,4 +108,6 @@ def detail(result: Result) -> str:
         return result.error.removeprefix(f"{result.file}: ")
     referring = [f"{name} {result.findings[name].probability:.2f}" for name in result.referring]
     parts = [", ".join(referring), *(ADVICE[reason] for reason in result.quality.reasons[:1])]
-    return "; ".join(filter(None, parts)) or "every finding is under its threshold"
+    why = "; ".join(filter(None, parts)) or "every finding is under its threshold"
+    kinds = (f"{k}: {p.label} {p.probabilities[p.label]:.2f}" for k, p in result.phenotypes.items())
+    return "; ".join([why, *kinds])

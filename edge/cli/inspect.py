@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    manifest = Pack(arguments.pack).manifest
+    manifest = Pack(arguments.pack, modality=None).manifest
     if arguments.format == "json":
         print(encode(manifest).decode(), end="")
     else:

@@ -21,3 +21,9 @@ def add_runner_options(
         "--backend", choices=["auto", *BACKENDS], default="auto", help=f"default: {backend}"
     )
     parser.add_argument("--precision", choices=PRECISIONS, help=f"default: {precision}")
+
+
+def add_disc_crops_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--disc-crops", action="store_true", help="the images are crops of the optic disc"
+    )

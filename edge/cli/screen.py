@@ -1,7 +1,6 @@
 """Screen fundus photographs. Exits 0 if every input got a result, and 1 if some got an error."""
 
 import argparse
-import hashlib
 import os
 import sys
 from collections import Counter
@@ -10,11 +9,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from eyedge.cli.formats import FORMATS
-from eyedge.cli.options import add_runner_options
+from eyedge.cli.formats import FORMATS, Extras
+from eyedge.cli.options import add_disc_crops_option, add_runner_options
 from eyedge.errors import EyedgeError
 from eyedge.imaging import find_images
 from eyedge.imaging.encode import save_picture
+from eyedge.imaging.files import unique_stem
 from eyedge.screening import Examination, Screener
 
 _BAR_FROM_FILES = 10
@@ -32,36 +32,47 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FOLDER",
         help="draw the evidence for each positive finding (default folder: heatmaps)",
     )
+    parser.add_argument(
+        "--discs", type=Path, metavar="FOLDER", help="find each optic disc, and save its crop"
+    )
+    add_disc_crops_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     files = list(_expand(arguments.paths))
     decisions: Counter[str] = Counter()
-    if folder := arguments.heatmaps:
+    for folder in filter(None, (arguments.heatmaps, arguments.discs)):
         folder.mkdir(parents=True, exist_ok=True)
-    with Screener(arguments.pack, arguments.backend, arguments.precision) as screener:
+    chosen = arguments.pack, arguments.backend, arguments.precision, arguments.disc_crops
+    with Screener(*chosen) as screener:
         output = FORMATS[arguments.format](sys.stdout, screener, files)
         output.begin()
         hidden = len(files) < _BAR_FROM_FILES or not sys.stderr.isatty()
         examined = screener.examine_many(files)
         for each in tqdm(examined, total=len(files), unit="image", leave=False, disable=hidden):
             decisions[each.result.decision] += 1
-            heatmaps = _save_heatmaps(each, folder) if folder else None
+            extras = _extras(each, arguments.heatmaps, arguments.discs)
             with tqdm.external_write_mode():
-                output.write(each.result, heatmaps)
+                output.write(each.result, extras)
                 sys.stdout.flush()
         output.end(decisions)
     return 1 if decisions["error"] else 0
 
 
-def _save_heatmaps(examination: Examination, folder: Path) -> dict[str, str]:
-    # Cameras reuse file names in every folder, so the name alone would mix patients up.
-    source = Path(examination.result.file or "").absolute()
-    stem = f"{source.stem[:40]}-{hashlib.sha256(bytes(source)).hexdigest()[:8]}"
-    return {
-        name: str(save_picture(picture, folder / f"{stem}-{name}.png"))
-        for name, picture in examination.heatmaps().items()
-    }
+def _extras(examination: Examination, heatmaps: Path | None, discs: Path | None) -> Extras:
+    """Save the pictures that were asked for."""
+    stem, extras = unique_stem(examination.result.file or ""), Extras()
+    if heatmaps:
+        extras["heatmaps"] = {
+            name: str(save_picture(picture, heatmaps / f"{stem}-{name}.png"))
+            for name, picture in examination.heatmaps().items()
+        }
+    if discs:
+        extras["disc"] = None
+        if (disc := examination.disc) and (crop := examination.disc_crop) is not None:
+            file = save_picture(crop, discs / f"{stem}-disc.png")
+            extras["disc"] = disc._asdict() | {"file": str(file)}
+    return extras
 
 
 def _expand(paths: Sequence[str]) -> Iterator[str]:

@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    pack = Pack(arguments.pack)
+    pack = Pack(arguments.pack, modality=None)
     if not arguments.pack.is_dir():
         raise EyedgeError(f"{arguments.pack}: sign the folder, and then zip it")
     if arguments.new:

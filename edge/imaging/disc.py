@@ -5,7 +5,7 @@ run up and down from, and the one with a round edge.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -24,7 +24,7 @@ _MOVES = (_STEPS[:, None] + 1j * _STEPS).ravel().astype(np.complex64)
 _RAYS = np.exp(2j * np.pi * (np.arange(32) + 0.5) / 32).astype(np.complex64)
 _FAINTEST = 0.045
 
-_Plane = NDArray[np.float32]
+_Plane = NDArray[Any]
 
 
 class Disc(NamedTuple):
@@ -85,7 +85,7 @@ def _mean(plane: _Plane, inside: _Plane, across: float, down: float | None = Non
 def _brighter(light: _Plane, inside: _Plane) -> _Plane:
     centred = light - np.float32(np.median(light[::4, ::4][inside[::4, ::4] > 0]))
     contrast = _mean(centred, inside, 0.4 * _RADIUS) - _mean(centred, inside, 1.5 * _RADIUS)
-    return np.sqrt(np.tanh(contrast.clip(0) / 0.25))
+    return np.asarray(np.sqrt(np.tanh(contrast.clip(0) / 0.25)))
 
 
 def _crossed(green: _Plane, closed: _Plane, inside: _Plane) -> _Plane:

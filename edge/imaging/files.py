@@ -1,5 +1,6 @@
 """Which files in a folder are photographs."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -29,3 +30,9 @@ def find_images(folder: Path) -> list[Path]:
         paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
         found.extend(path for path in paths if path.suffix.lower() in SUFFIXES)
     return found
+
+
+def unique_stem(path: str) -> str:
+    """A name for what is made from a file. Its own alone would mix patients up."""
+    source = Path(path).absolute()
+    return f"{source.stem[:40]}-{hashlib.sha256(bytes(source)).hexdigest()[:8]}"

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -9,7 +10,7 @@ import numpy as np
 
 from eyedge.errors import ImageError
 from eyedge.imaging.decode import ImageFile, check_size
-from eyedge.imaging.disc import Disc
+from eyedge.imaging.disc import Disc, find_disc
 from eyedge.imaging.fundus import Box, Pixels, find_field
 
 Source = str | os.PathLike[str] | Pixels
@@ -27,6 +28,11 @@ class View:
     def diameter(self) -> int:
         """The longer side of the box."""
         return max(self.box.width, self.box.height)
+
+    @cached_property
+    def disc(self) -> Disc | None:
+        """The optic disc in `pixels`, looked for when first asked."""
+        return find_disc(self.pixels)
 
     def placed(self, disc: Disc) -> Disc:
         """A disc that was found in `pixels`, in the source's own."""

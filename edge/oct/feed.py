@@ -23,7 +23,7 @@ Forward = Callable[[Tensor], Tensor]
 Pitch = tuple[float, float]
 """Millimetres from one row to the next, and from one column to the next."""
 
-_Length = Annotated[int, msgspec.Meta(ge=16, le=2048)]
+Length = Annotated[int, msgspec.Meta(ge=16, le=2048)]
 _Spacing = Annotated[float, msgspec.Meta(ge=0.001, le=0.1)]
 
 
@@ -34,12 +34,17 @@ class Feed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     are averaged over every combination of the axes in `mirror`.
     """
 
-    height: _Length
-    width: _Length
+    height: Length
+    width: Length
     fit: Literal["stretch", "tiles"]
     levels: Literal["unit", "range", "zscore", "raw"]
     mirror: tuple[Literal[0, 1], ...]
     spacing: tuple[_Spacing, _Spacing] | None
+
+    @classmethod
+    def stretching(cls, height: int, width: int) -> "Feed":
+        """How eyedge's own U-Nets are fed."""
+        return cls(height, width, "stretch", "unit", (), None)
 
     def segment(self, forward: Forward, scan: Grey, pitch: Pitch | None = None) -> Mask:
         """Each pixel's likeliest class, at the scan's own size."""

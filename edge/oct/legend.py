@@ -54,10 +54,14 @@ def read_legend(path: Path) -> Legend:
         return OCT_ONH
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            rows = [{key: row.get(key) for key in ("value", "name")} for row in csv.DictReader(file)]
+            rows = [
+                {key: row.get(key) for key in ("value", "name")} for row in csv.DictReader(file)
+            ]
         legend = msgspec.convert(rows, tuple[Label, ...], strict=False)
     except (OSError, UnicodeError, csv.Error, msgspec.ValidationError) as error:
-        raise ImageError(f"{path}: is not a table of each `value` and its `name`: {error}") from error
+        raise ImageError(
+            f"{path}: is not a table of each `value` and its `name`: {error}"
+        ) from error
     if len({label.value for label in legend}) < len(legend):
         raise ImageError(f"{path}: gives a value twice")
     if len(classes_of(legend)) < 2 or all(label.tissue != "background" for label in legend):
@@ -81,3 +85,16 @@ def numbered(mask: NDArray[np.integer], legend: Legend, source: object) -> Mask:
     if found.min() < 0:
         raise ImageError(f"{source}: has the value {mask[found < 0][0]}, which the legend lacks")
     return found.astype(np.uint8)
+
+
+def merged(mask: Mask, classes: Legend) -> Mask:
+    """From places in `classes`, which may share names, to those in `classes_of(classes)`."""
+    values = np.array([label.value for label in classes], np.uint8)
+    return numbered(values, classes, "").take(mask)
+
+
+def tissue_changed(wanted: NDArray[np.integer], found: Mask) -> float:
+    """Of the pixels that either mask does not call class 0, the share on which they differ."""
+    if wanted.shape != found.shape or not (tissue := np.count_nonzero(wanted | found)):
+        return 1.0
+    return int(np.count_nonzero(wanted != found)) / int(tissue)

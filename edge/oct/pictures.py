@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from eyedge.errors import ImageError
 from eyedge.imaging.decode import DAMAGE, FORMATS, check_size, read_file
@@ -44,7 +44,7 @@ def _open(path: Path) -> Image.Image:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         check_size(path, *image.size)
         image.load()
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ImageError(f"{path}: not a JPEG, PNG, TIFF, BMP or WebP image") from None
     except DAMAGE as error:
         raise ImageError(f"{path}: damaged or cut short: {error}") from error

@@ -9,36 +9,56 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import msgspec
 
 from eyedge.errors import PackError
-from eyedge.pack.manifest import FILE_NAME, FORMAT, PRECISIONS, Manifest, Model, Precision, Target
+from eyedge.pack.manifest import FILE_NAME, FORMAT, Manifest, Modality
+from eyedge.pack.model import INPUT, PRECISIONS, Model, Net, Precision, Target
 
 BUNDLED = Path(__file__).with_name("default")
+BUNDLED_OCT = Path(__file__).with_name("oct")
+_USES: dict[Modality, str] = {"fundus": "fundus photographs", "oct": "OCT, with `eyedge oct`"}
 MAX_UNPACKED_BYTES = 16 * 2**30
 
 
 @dataclass(frozen=True)
-class Network:
-    """One model at one precision. `digest` changes whenever its graph or weights do."""
+class GraphFile:
+    """One network at one precision. `digest` changes whenever its graph or weights do."""
 
-    model: Model
     precision: Precision
     path: Path
     digest: str
     tolerance: float
+    shapes: dict[str, tuple[int, ...]]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for name in self.shapes if name != INPUT]
+
+
+@dataclass(frozen=True)
+class Network(GraphFile):
+    """The graph of a model that scores pictures."""
+
+    model: Model
 
 
 class Pack:
     """A pack folder, or its zip, whose manifest is valid and whose files match their hashes.
 
+    It must be for `modality`, unless that is None.
+
     Raises:
-        PackError: it is missing, damaged, altered, or of a newer format.
+        PackError: it is missing, damaged, altered, of a newer format, or for other images.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.source = self.folder = BUNDLED if path is None else Path(path)
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, modality: Modality | None = "fundus"
+    ) -> None:
+        bundled = BUNDLED_OCT if modality == "oct" else BUNDLED
+        self.source = self.folder = bundled if path is None else Path(path)
         try:
             if not self.source.is_dir():
                 self.folder = Path(tempfile.mkdtemp(prefix="eyedge-"))
@@ -47,6 +67,8 @@ class Pack:
             # The runtimes refuse weights that a link leads out of their graph's folder.
             self.folder = (self.folder / FILE_NAME).resolve().parent
             self.manifest = _decode((self.folder / FILE_NAME).read_bytes())
+            if modality not in (None, own := self.manifest.modality):
+                raise ValueError(f"is a pack for {_USES[own]}")
             for name, digest in self.manifest.files.items():
                 if file_digest(self.folder / name) != digest:
                     raise ValueError(f"{name} is damaged or altered: its SHA-256 does not match")
@@ -63,23 +85,29 @@ class Pack:
         return f"{self.manifest.name} {self.manifest.version}"
 
     def precisions(self, target: Target) -> list[Precision]:
-        """The precisions at which some detector runs on `target`, widest first."""
-        graphs = [graph for model in self.manifest.detectors for graph in model.graphs]
-        present = {graph.precision for graph in graphs if target in graph.targets}
+        """The precisions at which a detector or the segmenter runs on `target`, widest first."""
+        nets: list[Net[Any]] = [*self.manifest.detectors, *filter(None, [self.manifest.segmenter])]
+        present = {g.precision for net in nets for g in net.graphs if target in g.targets}
         return [precision for precision in PRECISIONS if precision in present]
 
     def networks(self, target: Target, precision: Precision) -> list[Network]:
         """Each model at `precision`, or at the next wider one if it does not ship in that."""
         if precision not in (offered := self.precisions(target)):
             raise PackError(f"{self.source}: has no {precision} detector, only {offered}")
-        networks = []
-        for model in self.manifest.models:
-            graph = model.graph(target, precision)
-            hashes = self.manifest.files[graph.file] + self.manifest.files[model.weights]
-            digest = hashlib.sha256(hashes.encode()).hexdigest()
-            path = self.folder / graph.file
-            networks.append(Network(model, graph.precision, path, digest, graph.tolerance))
-        return networks
+        return [
+            Network(**vars(self._graph(model, target, precision)), model=model)
+            for model in self.manifest.models
+        ]
+
+    def segmenter(self, target: Target, precision: Precision) -> GraphFile | None:
+        """As `networks`, for the segmenter."""
+        return self._graph(net, target, precision) if (net := self.manifest.segmenter) else None
+
+    def _graph(self, net: Net[Any], target: Target, precision: Precision) -> GraphFile:
+        graph, files = net.graph(target, precision), self.manifest.files
+        digest = hashlib.sha256((files[graph.file] + files[net.weights]).encode()).hexdigest()
+        path = self.folder / graph.file
+        return GraphFile(graph.precision, path, digest, graph.tolerance, net.shapes)
 
 
 def file_digest(path: Path) -> str:
@@ -100,8 +128,9 @@ class _Header(msgspec.Struct):
     format: int
 
 
-class _Models(msgspec.Struct):
+class _Lists(msgspec.Struct):
     models: list[dict[str, object]]
+    golden: list[dict[str, object]]
 
 
 def _decode(data: bytes) -> Manifest:
@@ -111,9 +140,12 @@ def _decode(data: bytes) -> Manifest:
                 f"its format is {found} and this eyedge reads {FORMAT}: upgrade eyedge"
             )
         fields = msgspec.json.decode(data)
-        if found == 1:
-            models, added = msgspec.convert(fields, _Models).models, ("evidence", "deciles")
-            fields |= {"format": 2, "models": [model | dict.fromkeys(added) for model in models]}
+        if found in (1, 2):
+            old, added = msgspec.convert(fields, _Lists), {"view": "fundus", "mask": None}
+            since = ["refines", "when", *(["evidence", "deciles"] if found == 1 else [])]
+            models = [model | dict.fromkeys(since) | {"view": "fundus"} for model in old.models]
+            golden = [case | added for case in old.golden]
+            fields |= {"format": 3, "models": models, "golden": golden, "segmenter": None}
         return msgspec.convert(fields, Manifest)
     except msgspec.DecodeError as error:
         raise ValueError(f"{FILE_NAME} is not valid: {error}") from error

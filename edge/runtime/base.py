@@ -3,22 +3,23 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from eyedge.errors import BackendError
-from eyedge.imaging import Pixels
-from eyedge.pack import Network
-from eyedge.pack.manifest import INPUT
+from eyedge.imaging import Pixels, Subject
+from eyedge.pack import GraphFile, Network
+from eyedge.pack.model import INPUT
 
 Logits = dict[str, NDArray[np.float32]]
 """Each model's outputs, by model name."""
 
 Tensors = Sequence[NDArray[Any]]
-"""One network's output tensors, in the order of `Model.shapes`."""
+"""One network's output tensors, in order."""
 
 Signature = Mapping[str, tuple[str, tuple[int, ...]]]
 """The type and shape of each input and output, by tensor name."""
@@ -46,32 +47,29 @@ class Inference(NamedTuple):
 
 
 class Runner(ABC):
-    """Preprocesses a crop and runs `networks` on it. Calls from several threads take turns."""
+    """Runs `networks` on a crop, or `segmenter` on a tensor. Calls from threads take turns."""
 
     name: ClassVar[str]
 
-    def __init__(self, networks: Sequence[Network]) -> None:
-        self.networks = tuple(networks)
-        self._gate = [n for n, network in enumerate(networks) if network.model.role == "quality"]
+    def __init__(self, networks: Sequence[Network], segmenter: GraphFile | None) -> None:
+        self.networks, self.segmenter = tuple(networks), segmenter
+        self.graphs: tuple[GraphFile, ...] = (*networks, *filter(None, [segmenter]))
         self._lock = threading.Lock()
         self._closed = False
 
-    def run(self, crop: Pixels) -> Logits:
-        """Return every network's logits, all finite, or raise BackendError."""
-        return self.infer(crop).logits
+    def run(self, crop: Pixels, view: Subject = "fundus") -> Logits:
+        """Return the logits of every network with that view, all finite, or raise BackendError."""
+        return self.infer(
+            crop, [n.model.name for n in self.networks if n.model.view == view]
+        ).logits
 
-    def infer(self, crop: Pixels, gate_only: bool = False) -> Inference:
-        """As `run`, with evidence maps, and through only the quality network if asked."""
-        chosen = tuple(self._gate if gate_only else range(len(self.networks)))
+    def infer(self, crop: Pixels, models: Collection[str]) -> Inference:
+        """As `run`, with evidence maps, for the models of those names."""
+        chosen = tuple(n for n, each in enumerate(self.networks) if each.model.name in models)
         if crop.dtype != np.uint8 or crop.ndim != 3 or crop.shape[2] != 3 or not crop.size:
             raise BackendError(f"got {crop.dtype} {crop.shape}, wanted uint8 (height, width, 3)")
-        with self._lock:
-            if self._closed:
-                raise BackendError(f"{self.name} has been closed")
-            try:
-                outputs = self._run(crop, chosen)
-            except Exception as error:  # the runtimes' errors share no narrower base
-                raise BackendError(f"{self.name} failed: {error}") from error
+        with self._turn():
+            outputs = self._run(crop, chosen) if chosen else []
         found = Inference({}, {})
         for index, (output, *maps) in zip(chosen, outputs, strict=True):
             model = self.networks[index].model
@@ -85,6 +83,17 @@ class Runner(ABC):
                 found.evidence[model.name] = maps[0][0]
         return found
 
+    def segment(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return the segmenter's logits, all finite, or raise BackendError."""
+        assert self.segmenter is not None
+        if tensor.shape != (wanted := self.segmenter.shapes[INPUT]) or tensor.dtype != np.float32:
+            raise BackendError(f"got {tensor.dtype} {tensor.shape}, wanted float32 {wanted}")
+        with self._turn():
+            logits = self._segment(tensor)
+        if not np.isfinite(logits).all():
+            raise BackendError(f"{self.name} gave the segmenter logits that are not finite")
+        return logits
+
     def close(self) -> None:
         """Free what the back end holds. Closing twice is harmless."""
         with self._lock:
@@ -92,9 +101,22 @@ class Runner(ABC):
                 self._closed = True
                 self._close()
 
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise BackendError(f"{self.name} has been closed")
+            try:
+                yield
+            except Exception as error:  # the runtimes' errors share no narrower base
+                raise BackendError(f"{self.name} failed: {error}") from error
+
     @abstractmethod
-    def layers(self, network: Network) -> list[Layer]:
-        """Ask the back end what it made of one of `networks`."""
+    def layers(self, network: GraphFile) -> list[Layer]:
+        """Ask the back end what it made of one of `graphs`."""
+
+    @abstractmethod
+    def _segment(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]: ...
 
     @abstractmethod
     def _run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
@@ -109,10 +131,8 @@ def precision_of(types: str) -> str:
     return next((name for name, found in _TYPE_NAMES.items() if re.search(found, types)), types)
 
 
-def check_signature(network: Network, found: Signature) -> None:
+def check_signature(network: GraphFile, found: Signature) -> None:
     """Refuse a loaded graph whose tensors are not those that its manifest describes."""
-    side = network.model.preprocess.side
-    shapes = {INPUT: (1, 3, side, side), **network.model.shapes}
-    wanted = {name: ("float32", shape) for name, shape in shapes.items()}
+    wanted = {name: ("float32", shape) for name, shape in network.shapes.items()}
     if found != wanted:
         raise BackendError(f"{network.path.name} has the tensors {found}, wanted {wanted}")

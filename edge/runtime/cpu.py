@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from eyedge.imaging import Pixels, Preprocess
 from eyedge.imaging.preprocess import pad_square
-from eyedge.pack import Network
+from eyedge.pack import GraphFile, Network
 from eyedge.runtime.base import Runner, Tensors
 
 Forward = Callable[[NDArray[np.float32]], Tensors]
@@ -17,12 +17,13 @@ Forward = Callable[[NDArray[np.float32]], Tensors]
 class CpuRunner(Runner):
     """Prepares each distinct input once, then runs the networks in turn."""
 
-    def __init__(self, networks: Sequence[Network]) -> None:
-        super().__init__(networks)
+    def __init__(self, networks: Sequence[Network], segmenter: GraphFile | None) -> None:
+        super().__init__(networks, segmenter)
+        self._segmenter = self._load(segmenter) if segmenter else None
         self._loaded = [(network.model.preprocess, self._load(network)) for network in networks]
 
     @abstractmethod
-    def _load(self, network: Network) -> Forward: ...
+    def _load(self, network: GraphFile) -> Forward: ...
 
     def _resize(self, preprocess: Preprocess, square: Pixels) -> Pixels:
         return preprocess.resize(square)
@@ -35,5 +36,10 @@ class CpuRunner(Runner):
         }
         return [forward(inputs[preprocess]) for preprocess, forward in loaded]
 
+    def _segment(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]:
+        assert self._segmenter is not None
+        return self._segmenter(tensor)[0]
+
     def _close(self) -> None:
+        self._segmenter = None
         self._loaded.clear()

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from eyedge.pack import Network
-from eyedge.pack.manifest import INPUT
+from eyedge.pack import GraphFile
+from eyedge.pack.model import INPUT
 from eyedge.runtime.base import Layer, check_signature, precision_of
 from eyedge.runtime.cpu import CpuRunner, Forward
 
@@ -33,11 +33,10 @@ def open_session(graph: Path, simulate: bool = False, profile: Path | None = Non
 class OnnxRuntimeRunner(CpuRunner):
     name = "onnxruntime"
 
-    def layers(self, network: Network) -> list[Layer]:
-        side = network.model.preprocess.side
+    def layers(self, network: GraphFile) -> list[Layer]:
         with tempfile.TemporaryDirectory(prefix="eyedge-") as scratch:
             session = open_session(network.path, profile=Path(scratch, "profile"))
-            session.run(None, {INPUT: np.zeros((1, 3, side, side), np.float32)})
+            session.run(None, {INPUT: np.zeros(network.shapes[INPUT], np.float32)})
             events = json.loads(Path(session.end_profiling()).read_bytes())
         return [
             Layer(
@@ -49,7 +48,7 @@ class OnnxRuntimeRunner(CpuRunner):
             if event["name"].endswith("_kernel_time")
         ]
 
-    def _load(self, network: Network) -> Forward:
+    def _load(self, network: GraphFile) -> Forward:
         session = open_session(network.path)
         check_signature(
             network,
@@ -58,5 +57,5 @@ class OnnxRuntimeRunner(CpuRunner):
                 for tensor in (*session.get_inputs(), *session.get_outputs())
             },
         )
-        names = list(network.model.shapes)
+        names = network.outputs
         return lambda tensor: session.run(names, {INPUT: tensor})

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from eyedge.imaging import Pixels, Preprocess
 from eyedge.imaging.fast_resize import fast_resize
-from eyedge.pack import Network
-from eyedge.pack.manifest import INPUT
+from eyedge.pack import GraphFile, Network
+from eyedge.pack.model import INPUT
 from eyedge.runtime import cache
 from eyedge.runtime.base import Layer, Tensors, check_signature, precision_of
 from eyedge.runtime.cpu import CpuRunner, Forward
@@ -30,11 +30,11 @@ def compile_graph(graph: Path) -> Any:
 class OpenVinoRunner(CpuRunner):
     name = "openvino"
 
-    def __init__(self, networks: Sequence[Network]) -> None:
+    def __init__(self, networks: Sequence[Network], segmenter: GraphFile | None) -> None:
         self._core = openvino.Core()
-        super().__init__(networks)
+        super().__init__(networks, segmenter)
 
-    def layers(self, network: Network) -> list[Layer]:
+    def layers(self, network: GraphFile) -> list[Layer]:
         layers = []
         for step in self._compiled(network).get_runtime_model().get_ordered_ops():
             kind, types = (step.get_rt_info()[key].astype(str) for key in _LAYER_FACTS)
@@ -45,7 +45,7 @@ class OpenVinoRunner(CpuRunner):
     def _resize(self, preprocess: Preprocess, square: Pixels) -> Pixels:
         return fast_resize(preprocess, square)
 
-    def _compiled(self, network: Network) -> Any:
+    def _compiled(self, network: GraphFile) -> Any:
         """Compiling takes longer than the rest of start-up, so the result is cached."""
         cpu = [self._core.get_property("CPU", name) for name in _CPU_IDENTITY]
         entry = cache.entry("openvino", network.digest, openvino.__version__, cpu, _SETTINGS)
@@ -57,9 +57,9 @@ class OpenVinoRunner(CpuRunner):
             return compile_graph(network.path)
         return self._core.import_model(blob, "CPU", _SETTINGS)
 
-    def _load(self, network: Network) -> Forward:
+    def _load(self, network: GraphFile) -> Forward:
         compiled = self._compiled(network)
-        signature, names = {}, list(network.model.shapes)
+        signature, names = {}, network.outputs
         for port in (*compiled.inputs, *compiled.outputs):
             # A port also takes the names of the tensors that OpenVINO merged into it.
             name = min(port.names & {INPUT, *names} or port.names)

@@ -55,7 +55,8 @@ def _open(pack: Pack, name: str, precision: Precision | None) -> tuple[Runner, P
         raise BackendUnavailableError(f"{name} is not available: {error}") from error
     precision = precision or pack.precisions(backend.target)[-1]
     try:
-        runner: Runner = getattr(module, backend.runner)(pack.networks(backend.target, precision))
+        graphs = pack.networks(backend.target, precision), pack.segmenter(backend.target, precision)
+        runner: Runner = getattr(module, backend.runner)(*graphs)
     except EyedgeError:
         raise
     except Exception as error:  # the runtimes' errors share no narrower base

@@ -1,15 +1,17 @@
 """The safety rules: from the networks' logits to a decision."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from eyedge.imaging import View
-from eyedge.pack.manifest import Rules
+from eyedge.pack.model import Model, sigmoid
+from eyedge.pack.rules import Rules
 from eyedge.runtime import Logits
 from eyedge.screening import measures
-from eyedge.screening.result import Decision, Finding, Quality, Reason
+from eyedge.screening.result import Decision, Finding, Phenotype, Quality, Reason
 
 _HIDES_DETAIL = {"infrared", "too_small", "too_dark", "too_bright"}  # and so passes for blur
 
@@ -30,6 +32,8 @@ def grade(rules: Rules, logits: Logits, diameter: int, view: View | None = None)
 
     Each comparison asks whether the healthy answer is proven, so NaN never yields it.
     """
+    if rules.gate is None:
+        return Quality(1.0, gradable=True, reasons=[])
     outputs = zip(rules.outputs[rules.gate], logits[rules.gate], strict=True)
     scored = [(output, float(output.probability(logit))) for output, logit in outputs]
     scores = {output.name: score for output, score in scored}
@@ -64,11 +68,12 @@ def decide(rules: Rules, frames: Sequence[Logits], quality: Quality) -> Verdict:
     if not quality.shows_retina:
         return Verdict("retake", quality, {})
     in_colour = "infrared" not in quality.reasons  # the detectors know nothing else
-    findings = {}
-    for model, outputs in rules.outputs.items():
-        if model == rules.gate:
+    findings, frames = {}, list(map(rules.refined, frames))
+    for model in rules.detectors:
+        if not all(model in frame for frame in frames):
+            quality = flawed(quality, "no_disc") if quality.gradable else quality
             continue
-        table = np.array([frame[model] for frame in frames])
+        outputs, table = rules.outputs[model], np.array([frame[model] for frame in frames])
         fused = table.mean(axis=0) + table.std(axis=0) / 2
         for output, mean, most in zip(outputs, fused, table.max(axis=0), strict=True):
             confident = in_colour and bool(output.probability(most) >= (output.confident or 2))
@@ -76,6 +81,31 @@ def decide(rules: Rules, frames: Sequence[Logits], quality: Quality) -> Verdict:
             positive = not probability < output.threshold
             findings[output.name] = Finding(probability, output.threshold, positive, confident)
     return Verdict(_decision(quality.gradable, findings), quality, findings)
+
+
+def flawed(quality: Quality, reason: Reason) -> Quality:
+    """That quality, with one more reason why it cannot be graded."""
+    return dataclasses.replace(quality, gradable=False, reasons=[*quality.reasons, reason])
+
+
+def phenotypes(
+    models: Sequence[Model], frames: Sequence[Logits], verdict: Verdict
+) -> dict[str, Phenotype]:
+    """Each phenotype that applies, from the mean over the frames that showed the disc."""
+    found = {}
+    for model in (model for model in models if applies(model, verdict)):
+        if seen := [frame[model.name] for frame in frames if model.name in frame]:
+            shares = sigmoid(seen).mean(axis=0)
+            named = {o.name: float(p) for o, p in zip(model.outputs, shares, strict=True)}
+            found[model.name] = Phenotype(max(named, key=named.__getitem__), named)
+    return found
+
+
+def applies(model: Model, verdict: Verdict) -> bool:
+    """Whether a model is a phenotype that this eye should be given. A blurred disc has none."""
+    if model.role != "phenotype" or verdict.quality.reasons == ["disc_only"]:
+        return model.role == "phenotype"
+    return verdict.quality.gradable and (not model.when or verdict.findings[model.when].positive)
 
 
 def _decision(gradable: bool, findings: Mapping[str, Finding]) -> Decision:

@@ -1,6 +1,6 @@
 """What screening one photograph yields."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 Decision = Literal["refer", "no_referral", "retake", "error"]
@@ -19,6 +19,8 @@ Reason = Literal[
     "motion",
     "out_of_focus",
     "poor_quality",
+    "no_disc",
+    "disc_only",
 ]
 ADVICE: dict[Reason, str] = {
     "error": "Not screened",
@@ -35,6 +37,8 @@ ADVICE: dict[Reason, str] = {
     "motion": "Motion: hold the camera still",
     "out_of_focus": "Out of focus: adjust the focus",
     "poor_quality": "Poor image: check the lens, the light and the eyelids",
+    "no_disc": "The optic disc is not in clear view: bring it into the picture",
+    "disc_only": "Only the disc was examined: photograph the whole fundus",
 }
 """What each reason asks of the operator."""
 
@@ -68,6 +72,14 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Phenotype:
+    """What kind of disc this is most like. It describes, and takes no part in the decision."""
+
+    label: str
+    probabilities: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Result:
     """One input's outcome. `file` is None for an array, and `error` unless that is the decision."""
 
@@ -80,6 +92,7 @@ class Result:
     pack: str
     backend: str
     precision: str
+    phenotypes: dict[str, Phenotype] = field(default_factory=dict)
 
     @property
     def referring(self) -> list[str]:

@@ -7,11 +7,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from eyedge.errors import BackendError, ImageError
+from eyedge.errors import BackendError, ImageError, PackError
 from eyedge.imaging import Source, View, load_view
+from eyedge.imaging.disc import crop_disc
+from eyedge.imaging.photograph import load_whole
 from eyedge.pack import Pack, Precision
-from eyedge.runtime import Inference, open_runner
-from eyedge.screening.decision import Verdict, decide, grade, judge, unseen
+from eyedge.runtime import Inference, Logits, open_runner
+from eyedge.screening.decision import Verdict, applies, decide, grade, phenotypes, unseen
 from eyedge.screening.examination import Examination
 from eyedge.screening.result import Quality, Result
 
@@ -25,6 +27,7 @@ class Screener:
         pack: a pack folder or its zip. The default is the bundled pack.
         backend: "tensorrt", "openvino" or "onnxruntime", or "auto" for the fastest that works.
         precision: "fp32", "fp16" or "int8". The default is the narrowest that the pack has.
+        disc_crops: whether each input is a crop of the optic disc, for the pack's disc models.
 
     Raises:
         EyedgeError: the pack is invalid, or no permitted back end reproduces its golden outputs.
@@ -35,8 +38,15 @@ class Screener:
         pack: str | os.PathLike[str] | None = None,
         backend: str = "auto",
         precision: Precision | None = None,
+        disc_crops: bool = False,
     ) -> None:
         self.pack = Pack(pack)
+        models = self.pack.manifest.models
+        self._whole = [model.name for model in models if model.view == "fundus"]
+        self._of_disc = [model for model in models if model.view == "disc"]
+        if disc_crops and all(model.refines for model in self._of_disc):
+            raise PackError(f"{self.pack.source}: has no detector or phenotype for a disc alone")
+        self._disc_crops, self._load = disc_crops, load_whole if disc_crops else load_view
         self._runner, self.precision = open_runner(self.pack, backend, precision)
         self.backend = self._runner.name
         self._side, self._rules = self.pack.manifest.side, self.pack.manifest.rules
@@ -53,7 +63,7 @@ class Screener:
 
     def examine(self, source: Source) -> Examination:
         """As `screen`, keeping what heat maps are drawn from."""
-        return self._examine(source, lambda: load_view(source, self._side))
+        return self._examine(source, lambda: self._load(source, self._side))
 
     def examine_many(self, sources: Iterable[Source]) -> Iterator[Examination]:
         """As `screen_many`, keeping what heat maps are drawn from."""
@@ -67,7 +77,7 @@ class Screener:
 
         with ThreadPoolExecutor(decoders, thread_name_prefix="eyedge-decode") as pool:
             for source in sources:
-                waiting.append((source, pool.submit(load_view, source, self._side)))
+                waiting.append((source, pool.submit(self._load, source, self._side)))
                 # A camera may refill an array as soon as the next source is asked for.
                 yield from finish(keep=0 if isinstance(source, np.ndarray) else decoders)
             yield from finish(keep=0)
@@ -81,7 +91,7 @@ class Screener:
         if (view := load_view(source, self._side)) is None:
             return unseen("retake", "no_fundus").quality, None
         view = view.reduced(self._gate_side)
-        logits = self._runner.infer(view.pixels, gate_only=True).logits
+        logits = self._runner.infer(view.pixels, [self.pack.manifest.gate.name]).logits
         return grade(self._rules, logits, view.diameter, view), view
 
     def fuse(self, frames: Sequence[Examination]) -> Result:
@@ -91,11 +101,11 @@ class Screener:
         qualities = (frame.result.quality for frame in frames)
         worst = min(qualities, key=lambda q: (q.shows_retina, q.gradable, q.score))
         logits = [frame.inference.logits for frame in frames]
-        return self._result(decide(self._rules, logits, worst), frames[0].result.file)
+        return self._result(decide(self._rules, logits, worst), frames[0].result.file, logits)
 
     def failure(self, source: Source, error: Exception) -> Examination:
         """The outcome for a source that could not be screened."""
-        result = self._result(unseen("error", "error"), _file(source), str(error))
+        result = self._result(unseen("error", "error"), _file(source), error=str(error))
         return Examination(result, None, Inference({}, {}), self._runner)
 
     def close(self) -> None:
@@ -113,14 +123,43 @@ class Screener:
         try:
             if (view := load()) is None:
                 verdict = unseen("retake", "no_fundus")
+            elif self._disc_crops:
+                alone = [model.name for model in self._of_disc if not model.refines]
+                inference = self._runner.infer(view.pixels, alone)
+                verdict = decide(self._rules, [inference.logits], Quality(0, False, ["disc_only"]))
             else:
-                inference = self._runner.infer(view.pixels)
-                verdict = judge(self._rules, inference.logits, view.diameter, view)
+                inference = self._runner.infer(view.pixels, self._whole)
+                verdict = self._judge(view, inference)
         except (ImageError, BackendError) as error:
             return self.failure(source, error)
-        return Examination(self._result(verdict, _file(source)), view, inference, self._runner)
+        result = self._result(verdict, _file(source), [inference.logits])
+        return Examination(result, view, inference, self._runner)
 
-    def _result(self, verdict: Verdict, file: str | None, error: str | None = None) -> Result:
+    def _judge(self, view: View, inference: Inference) -> Verdict:
+        """Decide, after adding to `inference` what those disc models say that are called for."""
+        rules, logits = self._rules, inference.logits
+
+        def look_closer(names: list[str]) -> None:
+            if names and view.disc:
+                closer = self._runner.infer(crop_disc(view.pixels, view.disc), names)
+                logits.update(closer.logits)
+                inference.evidence.update(closer.evidence)
+
+        quality = grade(rules, logits, view.diameter, view)
+        if quality.shows_retina:
+            detectors = [model.name for model in self._of_disc if model.role == "detector"]
+            look_closer(detectors + [r for r in rules.refiners if rules.in_doubt(r, logits)])
+        verdict = decide(rules, [logits], quality)
+        look_closer([model.name for model in self._of_disc if applies(model, verdict)])
+        return verdict
+
+    def _result(
+        self,
+        verdict: Verdict,
+        file: str | None,
+        frames: Sequence[Logits] = (),
+        error: str | None = None,
+    ) -> Result:
         return Result(
             file=file,
             decision=verdict.decision,
@@ -131,6 +170,7 @@ class Screener:
             pack=self.pack.label,
             backend=self.backend,
             precision=self.precision,
+            phenotypes=phenotypes(self._of_disc, frames, verdict),
         )
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from eyedge.calibration.store import Store
 from eyedge.export import model_recipe as kinds
-from eyedge.export.sources import foundation, frozen, libraries
+from eyedge.export.sources import foundation, frozen, libraries, trees
 from eyedge.export.sources.ready_onnx import OnnxSource
 from eyedge.export.sources.tracing import TorchSource
 
@@ -44,9 +44,11 @@ def open_source(recipe: kinds.AnyModel, store: Store) -> Source:
             network = foundation.from_retfound(recipe)
         case kinds.Frozen():
             network = frozen.from_frozen(recipe)
+        case kinds.Trees():
+            network = trees.from_trees(recipe)
         case kinds.HuggingFace():
             network = _huggingface().from_huggingface(recipe)
-    return TorchSource(network, recipe.input.size)
+    return TorchSource(network, (3, recipe.input.size, recipe.input.size))
 
 
 def _huggingface() -> Any:

@@ -81,6 +81,19 @@ def from_retfound(recipe: Retfound) -> torch.nn.Module:
     return network
 
 
+def as_start(state: State, network: Any) -> State:
+    """A DINO, DINOv2 or RETFound checkpoint, as first weights for a timm ViT."""
+    if not any(key.endswith("cls_token") for key in state):
+        return state
+    state, own = _backbone(state), network.state_dict()
+    state = {k: v for k, v in state.items() if not k.startswith(("head.mlp.", "head.last_layer."))}
+    # The last norm comes before pooling in pretraining, and after it if the patches are averaged.
+    for old, new in (("norm.", "fc_norm."), ("fc_norm.", "norm.")):
+        if f"{new}weight" in own and f"{new}weight" not in state:
+            state = {re.sub(f"^{old}", new, key): value for key, value in state.items()}
+    return _as_timm(state, network) if "register_tokens" in state else state
+
+
 def _backbone(state: State) -> State:
     """Drop what only pretraining uses, and undo DINOv2's grouping of blocks into chunks."""
     if any(key.startswith("backbone.") for key in state):

@@ -13,10 +13,10 @@ from torch import Tensor
 from eyedge.errors import RecipeError
 from eyedge.export.model_recipe import Classifier, Frozen
 from eyedge.export.sources.libraries import create_timm
-from eyedge.export.sources.state import State, load_strictly, read_state
+from eyedge.export.sources.state import State, load_strictly, part_of, read_state
 
 _NEIGHBOURS = 5
-_TRACE = 1e-20  # not zero, which an optimiser would fold away
+TRACE = 1e-20  # not zero, which an optimiser would fold away
 
 
 class Features(torch.nn.Module):
@@ -62,17 +62,14 @@ class Head(torch.nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         own = dict(self.named_buffers())
         score = self._score((features - own["mean"]) / own["scale"], own)
-        trace = _TRACE * features.sum(dim=1)
+        trace = TRACE * features.sum(dim=1)
         return (score * own["slope"] + own["intercept"] + trace)[:, None]
 
 
 def from_frozen(recipe: Frozen) -> torch.nn.Module:
     """The checkpoint holds `backbone.*` and `head.*`."""
     state = read_state(recipe.checkpoint)
-    backbone, head = (
-        {key.removeprefix(part): value for key, value in state.items() if key.startswith(part)}
-        for part in ("backbone.", "head.")
-    )
+    backbone, head = part_of(state, "backbone."), part_of(state, "head.")
     if not head:
         raise RecipeError("holds no classifier, so low-shot training did not write it")
     network = create_timm(recipe.architecture, num_classes=0, **recipe.arguments)
@@ -98,13 +95,17 @@ def _neighbours(features: Tensor, own: Mapping[str, Tensor]) -> Tensor:
 
 
 def _forest(features: Tensor, own: Mapping[str, Tensor]) -> Tensor:
+    return own["shares"].expand(len(features), -1).gather(1, leaves(features, own)).mean(dim=1)
+
+
+def leaves(features: Tensor, own: Mapping[str, Tensor]) -> Tensor:
     """Walk all the trees at once, a level at a time. Both children of a leaf are itself."""
     passes = features.index_select(1, own["columns"]) <= own["cuts"]
     following = torch.where(passes, own["left"], own["right"])
     nodes = own["roots"].expand(len(features), -1)
     for _ in range(len(own["levels"])):
         nodes = following.gather(1, nodes)
-    return own["shares"].expand(len(features), -1).gather(1, nodes).mean(dim=1)
+    return nodes
 
 
 def _distances(features: Tensor, examples: Tensor) -> Tensor:

@@ -4,7 +4,9 @@ import argparse
 import pickle
 import zipfile
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -15,16 +17,24 @@ State = dict[str, torch.Tensor]
 
 _WRAPPERS = ("state_dict", "model_state_dict", "model", "teacher")
 _PREFIXES = ("module.", "_orig_mod.")  # of DataParallel and torch.compile
+# Training loops save their options beside the weights, and their losses as NumPy's numbers.
+_SCALAR: Any = np.float64(0).__reduce__()[0]
+_HARMLESS: list[Any] = [
+    argparse.Namespace,
+    np.dtype,
+    *(type(np.dtype(kind)) for kind in ("f2", "f4", "f8", "i4", "i8", "?")),
+    *((_SCALAR, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+]
 
 
-def read_state(path: Path) -> State:
-    """The state dict in a file, out of whatever a training loop wrapped it in."""
+def read_stored(path: Path) -> object:
+    """The tensors and plain values in a checkpoint."""
     try:
         if path.suffix == ".safetensors":
             stored: object = load_file(path)
         else:
             # Mapping leaves the optimiser's state, twice the model's size, on the disk.
-            with torch.serialization.safe_globals([argparse.Namespace]):
+            with torch.serialization.safe_globals(_HARMLESS):
                 stored = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except pickle.UnpicklingError as error:
         raise RecipeError(
@@ -33,7 +43,19 @@ def read_state(path: Path) -> State:
         ) from error
     except (OSError, SafetensorError, RuntimeError, EOFError, LookupError) as error:
         raise RecipeError(f"cannot be read as a checkpoint: {error}") from error
-    if isinstance(stored, dict):
+    return stored
+
+
+def part_of(state: State, prefix: str) -> State:
+    """The tensors whose names begin so, without that beginning."""
+    return {
+        key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)
+    }
+
+
+def read_state(path: Path) -> State:
+    """The state dict in a file, out of whatever a training loop wrapped it in."""
+    if isinstance(stored := read_stored(path), dict):
         stored = next(
             (stored[key] for key in _WRAPPERS if isinstance(stored.get(key), dict)), stored
         )

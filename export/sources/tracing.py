@@ -16,10 +16,10 @@ from eyedge.export.sources.ready_onnx import OPSET
 
 
 class TorchSource:
-    """Holds `network`, which takes images `size` pixels across."""
+    """Holds `network`, which takes images of that many channels, rows and columns."""
 
-    def __init__(self, network: torch.nn.Module, size: int) -> None:
-        self._network, self._size = network.float().eval(), size
+    def __init__(self, network: torch.nn.Module, shape: tuple[int, int, int]) -> None:
+        self._network, self._shape = network.float().eval(), shape
         plain_attention(network)  # some TensorRT releases miscompile the fused form
 
     def infer(self, tensor: NDArray[np.float32]) -> NDArray[Any]:
@@ -33,7 +33,7 @@ class TorchSource:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", FutureWarning)
-                example = torch.zeros(1, 3, self._size, self._size)
+                example = torch.zeros(1, *self._shape)
                 program = torch.onnx.export(
                     self._network, (example,), opset_version=OPSET, verbose=False
                 )

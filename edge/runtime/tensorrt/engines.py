@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from eyedge.errors import BackendError
-from eyedge.pack import Network
+from eyedge.pack import GraphFile
 from eyedge.runtime import cache
 from eyedge.runtime.host import l4t_release
 from eyedge.runtime.tensorrt import builder
@@ -16,7 +16,7 @@ from eyedge.runtime.tensorrt.library import trt
 _log = logging.getLogger(__name__)
 
 
-def engine_plan(network: Network, gpu: object) -> bytes:
+def engine_plan(network: GraphFile, gpu: object) -> bytes:
     """Return the serialised engine. `gpu` is whatever identifies the GPU and its driver."""
     platform = (trt.__name__, trt.__version__, l4t_release(), gpu)
     return cache.read_or_build(
@@ -25,7 +25,7 @@ def engine_plan(network: Network, gpu: object) -> bytes:
     )
 
 
-def _build(network: Network, timings: Path) -> bytes:
+def _build(network: GraphFile, timings: Path) -> bytes:
     """Build in a child, which returns the builder's memory and may be killed without us."""
     _log.info("Building a TensorRT engine from %s. This happens once.", network.path.name)
     with tempfile.TemporaryDirectory(prefix="eyedge-") as scratch:

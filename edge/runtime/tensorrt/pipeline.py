@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pycuda.driver as cuda
+from numpy.typing import NDArray
 
 from eyedge.errors import BackendError
 from eyedge.imaging import Pixels, Preprocess
-from eyedge.pack import Network
-from eyedge.pack.manifest import INPUT
+from eyedge.pack import GraphFile, Network
+from eyedge.pack.model import INPUT, OUTPUT
 from eyedge.runtime.base import Layer, Tensors, check_signature, precision_of
 from eyedge.runtime.tensorrt.graph import CudaGraph
 from eyedge.runtime.tensorrt.kernel import HEADER_BYTES, Kernel, stage
@@ -51,26 +52,43 @@ class Pipeline:
         self._contexts: list[Any] = []
         self._handles: list[object] = []  # in order of creation; each needs those before it
 
-    def load(self, networks: Sequence[Network], plans: Sequence[bytes], cubin: bytes) -> None:
-        """Allocate the buffers, and bind an engine for each network to them."""
+    def load(self, graphs: Sequence[GraphFile], plans: Sequence[bytes], cubin: bytes) -> None:
+        """Allocate the buffers, and bind each engine to them. A segmenter comes last."""
+        networks = [graph for graph in graphs if isinstance(graph, Network)]
         self._stream = cuda.Stream(_NON_BLOCKING)
         self._kernel = Kernel(self._keep(cuda.module_from_buffer(cubin)))
         used = 0
         for network in networks:
             self._outputs.append({})
-            for name, shape in network.model.shapes.items():
-                self._outputs[-1][name] = slot = _Slot(used, shape)
+            for name in network.outputs:
+                self._outputs[-1][name] = slot = _Slot(used, network.shapes[name])
                 used = -(-slot.end // _ALIGNMENT) * _ALIGNMENT
-        self._buffers["results"] = results = SharedBuffer(used, self._mapped)
+        self._buffers["results"] = results = SharedBuffer(used or 1, self._mapped)
         self._buffers["crop"] = SharedBuffer(_FIRST_CAPACITY, self._mapped)
         runtime = self._keep(trt.Runtime(LOGGER))
-        for network, plan, slots in zip(networks, plans, self._outputs, strict=True):
+        for network, plan, slots in zip(networks, plans, self._outputs, strict=False):
             self._inputs.append(preprocess := network.model.preprocess)
             if preprocess not in self._tensors:
                 self._tensors[preprocess] = cuda.mem_alloc(3 * preprocess.side**2 * _FLOAT_BYTES)
             addresses = {name: results.address + slot.start for name, slot in slots.items()}
             addresses[INPUT] = int(self._tensors[preprocess])
             self._bind(network, self._keep(runtime.deserialize_cuda_engine(plan)), addresses)
+        for segmenter in graphs[len(networks) :]:
+            self._logits = _Slot(0, segmenter.shapes[OUTPUT])
+            for name, shape in segmenter.shapes.items():
+                self._buffers[name] = SharedBuffer(_Slot(0, shape).end, self._mapped)
+            addresses = {name: self._buffers[name].address for name in segmenter.shapes}
+            self._bind(segmenter, self._keep(runtime.deserialize_cuda_engine(plans[-1])), addresses)
+
+    def segment(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return the segmenter's logits."""
+        scan, logits = self._buffers[INPUT], self._buffers[OUTPUT]
+        scan.host.view(np.float32)[:] = tensor.ravel()
+        scan.upload(tensor.nbytes, self._stream)
+        self._execute(-1)
+        logits.download(self._stream)
+        self._stream.synchronize()
+        return logits.host.view(np.float32).reshape(self._logits.shape).copy()
 
     def run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
         """Return the outputs for a crop of the networks at those places."""
@@ -128,7 +146,7 @@ class Pipeline:
         self._handles.append(handle)
         return handle
 
-    def _bind(self, network: Network, engine: Any, addresses: dict[str, int]) -> None:
+    def _bind(self, network: GraphFile, engine: Any, addresses: dict[str, int]) -> None:
         if engine is None or (context := engine.create_execution_context()) is None:
             raise BackendError(f"TensorRT cannot load the engine for {network.path.name}")
         self._contexts.append(context)
@@ -151,9 +169,12 @@ class Pipeline:
             tensor = int(self._tensors[preprocess])
             self._kernel.launch(crop.address, tensor, preprocess, self._stream)
         for index in chosen:
-            if not self._contexts[index].execute_async_v3(self._stream.handle):
-                raise BackendError("TensorRT could not enqueue an engine")
+            self._execute(index)
         self._buffers["results"].download(self._stream)
+
+    def _execute(self, index: int) -> None:
+        if not self._contexts[index].execute_async_v3(self._stream.handle):
+            raise BackendError("TensorRT could not enqueue an engine")
 
     def _grow(self, size: int) -> None:
         larger = SharedBuffer(size, self._mapped)

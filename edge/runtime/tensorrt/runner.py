@@ -8,11 +8,13 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
 import pycuda.driver as cuda
+from numpy.typing import NDArray
 
 from eyedge.errors import BackendUnavailableError
 from eyedge.imaging import Pixels
-from eyedge.pack import Network
+from eyedge.pack import GraphFile, Network
 from eyedge.runtime.base import Layer, Runner, Tensors
 from eyedge.runtime.tensorrt.engines import engine_plan
 from eyedge.runtime.tensorrt.kernel import compile_kernel
@@ -26,8 +28,10 @@ class TensorRtRunner(Runner):
 
     name = "tensorrt"
 
-    def __init__(self, networks: Sequence[Network], replay: bool = True) -> None:
-        super().__init__(networks)
+    def __init__(
+        self, networks: Sequence[Network], segmenter: GraphFile | None = None, replay: bool = True
+    ) -> None:
+        super().__init__(networks, segmenter)
         try:
             cuda.init()
             device = cuda.Device(0)
@@ -36,7 +40,7 @@ class TensorRtRunner(Runner):
         architecture = "sm_{}{}".format(*device.compute_capability())
         cubin = compile_kernel(architecture)
         gpu = (device.name(), architecture, cuda.get_driver_version())
-        plans = [engine_plan(network, gpu) for network in networks]
+        plans = [engine_plan(graph, gpu) for graph in self.graphs]
 
         mapped = bool(device.get_attribute(cuda.device_attribute.INTEGRATED))
         self._pipeline = pipeline = Pipeline(mapped, replay)
@@ -44,18 +48,22 @@ class TensorRtRunner(Runner):
         # Also runs at exit: pycuda aborts a process that ends with a context still pushed.
         self._stop = weakref.finalize(self, self._owner.stop)
         try:
-            self._owner.call(lambda: pipeline.load(networks, plans, cubin))
+            self._owner.call(lambda: pipeline.load(self.graphs, plans, cubin))
         except BaseException:
             self._stop()
             raise
 
-    def layers(self, network: Network) -> list[Layer]:
-        pipeline, index = self._pipeline, self.networks.index(network)
+    def layers(self, network: GraphFile) -> list[Layer]:
+        pipeline, index = self._pipeline, self.graphs.index(network)
         return list(self._owner.call(lambda: pipeline.layers(index)))
 
     def _run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
         pipeline = self._pipeline
         return list(self._owner.call(lambda: pipeline.run(crop, chosen)))
+
+    def _segment(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]:
+        pipeline = self._pipeline
+        return np.asarray(self._owner.call(lambda: pipeline.segment(tensor)))
 
     def _close(self) -> None:
         self._stop()
