@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from eyedge.errors import ImageError
 from eyedge.evaluation.bootstrap import RESAMPLES
-from eyedge.imaging import load_view
+from eyedge.imaging import Pixels, load_view
 from eyedge.imaging.encode import encode_jpeg, shrink
 
 BLUE, RED, GREY = "#1f5fa8", "#b3261e", "#8a8f98"
@@ -43,7 +43,12 @@ def thumbnail(file: str, side: int = 200) -> str:
         view = load_view(file, side)
     except ImageError:
         return ""
-    return _url("jpeg", encode_jpeg(shrink(view.pixels, side))) if view else ""
+    return pictured(shrink(view.pixels, side)) if view else ""
+
+
+def pictured(pixels: Pixels) -> str:
+    """Some pixels."""
+    return _url("jpeg", encode_jpeg(pixels))
 
 
 def _url(kind: str, data: bytes) -> str:

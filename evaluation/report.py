@@ -1,6 +1,6 @@
 """Write a study: JSON for programs, one self-contained page, and a summary for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from eyedge.evaluation import plots
@@ -13,11 +13,13 @@ from eyedge.pack.folder import encode
 PAGE, DATA = "evaluation.html", "evaluation.json"
 
 
-def write_report(study: Study, images: Cases | None, folder: Path) -> None:
+def write_report(
+    study: Study, images: Cases | None, pairs: Mapping[tuple[str, ...], str], folder: Path
+) -> None:
     """Write both forms. They replace any earlier report in that folder."""
     curves = {f: plots.curves(images, f, study.protocol) for f in images.labels} if images else {}
     template = Path(__file__).with_name("report.html")
-    page = render(template, study=study, curves=curves, referral=REFERRAL)
+    page = render(template, study=study, curves=curves, pairs=pairs, referral=REFERRAL)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / DATA).write_bytes(encode(study))
     (folder / PAGE).write_text(page, encoding="utf-8")
@@ -51,12 +53,22 @@ def summary(study: Study) -> Iterator[str]:
     for finding, measures in study.comparison.get("image", {}).items():
         verdicts = (f"{name} {d.estimate.value:+.3f} {d.verdict}" for name, d in measures.items())
         yield f"Against {study.against}, {finding}: {', '.join(verdicts)}."
-    for name, each in study.artefacts.items():
-        rates = {"specificity": each.specificity, "sensitivity": each.sensitivity}
+    for name, own in study.artefacts.items():
+        rates = {"specificity": own.specificity, "sensitivity": own.sensitivity}
         changes = (f"{rate} {c.change.value:+.3f}" for rate, c in rates.items() if c)
-        yield f"With {name}: {', '.join([f'{each.refused:.0%} refused', *changes])}."
+        yield f"With {name}: {', '.join([f'{own.refused:.0%} refused', *changes])}."
     for pair in study.graders:
         yield f"Kappa between {' and '.join(pair.graders)}: {_text(pair.kappa)}."
+    for name, found in study.phenotypes.items():
+        yield f"{name}, on the {sum(map(sum, found.matrix))} images that were given a class:"
+        yield from (line.strip() for line in found.lines())
+    if study.dice:
+        yield f"{study.subject}: mean Dice over {study.scans} B-scans:"
+        yield from (f"  {name:12} {_text(estimate)}" for name, estimate in study.dice.items())
+    for each in study.agreement:
+        limits = (f"{e.value:.4g}" for e in (each.bias, each.lower_limit, each.upper_limit) if e)
+        told = "; bias {}, limits of agreement {} to {}".format(*limits) if each.bias else ""
+        yield f"{' and '.join(each.columns)}, {each.rows} rows: ICC {_text(each.icc)}{told}."
 
 
 def _row(width: int, name: str, positives: object, *cells: str) -> str:

@@ -83,7 +83,9 @@ class Scores:
 def flat(result: Mapping[str, Any]) -> Row:
     """A result's JSON form, as a row like those of `eyedge screen --format csv`."""
     row = {"file": str(result["file"]), "quality_score": str(result["quality"]["score"])}
-    row["gradable"] = str(int(result["quality"]["gradable"]))
+    # A crop of the disc is never cleared, but a study of crops must count some as negative.
+    quality = result["quality"]
+    row["gradable"] = str(int(quality["gradable"] or quality.get("reasons") == ["disc_only"]))
     for name, finding in result["findings"].items():
         row[f"{name}_probability"] = str(finding["probability"])
         row[f"{name}_threshold"] = str(finding["threshold"])

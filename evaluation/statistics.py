@@ -102,6 +102,41 @@ def kappa(one: NDArray[np.intp], other: NDArray[np.intp], quadratic: bool = Fals
     return measure
 
 
+def icc(table: Array) -> Measure:
+    """The intraclass correlation of a (subjects, raters) table: two-way, absolute, single.
+
+    That is Shrout and Fleiss's ICC(2,1).
+    """
+    centred, raters = table - table.mean(), table.shape[1]
+
+    def measure(weights: Array) -> Array:
+        count = weights.sum(axis=1)
+        means = weights @ centred / count[:, None]
+        of_mean = count * raters * means.mean(axis=1) ** 2
+        of_rows = raters * weights @ centred.mean(axis=1) ** 2 - of_mean
+        of_columns = count * (means**2).sum(axis=1) - of_mean
+        of_errors = weights @ (centred**2).sum(axis=1) - of_mean - of_rows - of_columns
+        rows, columns = _ratio(of_rows, count - 1), of_columns / (raters - 1)
+        errors = _ratio(of_errors, (count - 1) * (raters - 1))
+        spread = rows + (raters - 1) * errors + raters * (columns - errors) / count
+        return _ratio(rows - errors, spread)
+
+    return measure
+
+
+def limit(values: Array, deviations: float) -> Measure:
+    """The mean, plus that many sample standard deviations."""
+    centred = values - values.mean()
+
+    def measure(weights: Array) -> Array:
+        count = weights.sum(axis=1)
+        mean = weights @ centred / count
+        variance = _ratio(weights @ centred**2 - count * mean**2, count - 1).clip(0)
+        return np.asarray(values.mean() + mean + deviations * np.sqrt(variance), np.float64)
+
+    return measure
+
+
 def difference(one: Measure, other: Measure) -> Measure:
     """One less the other, on the same resample."""
     return lambda weights: one(weights) - other(weights)

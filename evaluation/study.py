@@ -10,8 +10,10 @@ import numpy as np
 from eyedge.errors import RecipeError
 from eyedge.evaluation import binomial
 from eyedge.evaluation.accuracy import Accuracy, Difference, Protocol, accuracy, differences
-from eyedge.evaluation.bootstrap import Bootstrap
+from eyedge.evaluation.agreement import Concordance
+from eyedge.evaluation.bootstrap import Bootstrap, Estimate
 from eyedge.evaluation.cases import REFERRAL, WAYS, Cases, Level, Way, levels
+from eyedge.evaluation.classes import Confusion
 from eyedge.evaluation.graders import Agreement
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.robustness import Robustness
@@ -58,6 +60,10 @@ class Study(msgspec.Struct, kw_only=True):
     graders: list[Agreement] = []
     artefacts: Mapping[str, Robustness] = {}
     mistakes: dict[str, list[Mistake]] = {}
+    phenotypes: dict[str, Confusion] = {}
+    scans: int = 0
+    dice: dict[str, Estimate | None] = {}
+    agreement: list[Concordance] = []
 
 
 def assess(

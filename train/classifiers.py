@@ -1,6 +1,7 @@
 """Fit a classical classifier to frozen features, as the tensors that a pack's graph will hold."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,16 @@ from eyedge.export.sources.frozen import Head
 
 _Arrays = dict[str, NDArray[Any]]
 _TREES, _DEPTH = 300, 10
+
+
+class Nodes(NamedTuple):
+    """One tree. A node sends a feature `left` if it is at most its cut. A leaf has no children."""
+
+    columns: NDArray[Any]
+    cuts: NDArray[Any]
+    left: NDArray[Any]
+    right: NDArray[Any]
+    values: NDArray[Any]
 
 
 def fit_head(kind: Classifier, features: Table, labels: Array, seed: int) -> Head:
@@ -52,27 +63,32 @@ def _neighbours(features: Table, labels: Array, _: int) -> _Arrays:
 
 
 def _forest(features: Table, labels: Array, seed: int) -> _Arrays:
-    """The trees' nodes, end to end."""
     model = RandomForestClassifier(
         _TREES, max_depth=_DEPTH, class_weight="balanced", random_state=seed
     ).fit(features, labels)
-    trees = [tree.tree_ for tree in model.estimators_]
-    sizes = [tree.node_count for tree in trees]
-    roots = np.cumsum([0, *sizes[:-1]])
+    arrays = joined(list(map(nodes_of, model.estimators_)))
+    return {"shares": arrays.pop("values")[:, 1], **arrays}
 
-    def joined(field: str) -> NDArray[Any]:
-        return np.concatenate([getattr(tree, field) for tree in trees])
 
-    def children(side: str) -> NDArray[Any]:
-        within = joined(f"children_{side}")
-        return np.where(within < 0, np.arange(len(within)), within + roots.repeat(sizes))
+def nodes_of(estimator: Any) -> Nodes:
+    """A scikit-learn tree, whose values are each class's share."""
+    tree = estimator.tree_
+    shares = tree.value[:, 0] / tree.value[:, 0].sum(axis=1, keepdims=True)
+    # Its cuts are doubles. Rounded down, they still part single floats in the same place.
+    cuts = tree.threshold.astype(np.float32)
+    cuts = np.where(cuts > tree.threshold, np.nextafter(cuts, np.float32(-np.inf)), cuts)
+    return Nodes(tree.feature.clip(0), cuts, tree.children_left, tree.children_right, shares)
 
-    return {
-        "roots": roots,
-        "levels": np.arange(max(tree.max_depth for tree in trees)),
-        "columns": joined("feature").clip(0),
-        "cuts": joined("threshold"),
-        "left": children("left"),
-        "right": children("right"),
-        "shares": joined("value")[:, 0, 1] / joined("value")[:, 0].sum(axis=1),
-    }
+
+def joined(trees: Sequence[Nodes]) -> _Arrays:
+    """The trees' nodes, end to end, as a pack's graph walks them."""
+    arrays = dict(zip(Nodes._fields, map(np.concatenate, zip(*trees, strict=True)), strict=True))
+    sizes = [len(tree.cuts) for tree in trees]
+    arrays["roots"] = reached = np.cumsum([0, *sizes[:-1]])
+    for side in ("left", "right"):
+        within = arrays[side]
+        arrays[side] = np.where(within < 0, np.arange(len(within)), within + reached.repeat(sizes))
+    levels = 0
+    while len(reached := reached[arrays["left"][reached] != reached]):
+        reached, levels = np.append(arrays["left"][reached], arrays["right"][reached]), levels + 1
+    return arrays | {"levels": np.arange(levels)}

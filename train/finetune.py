@@ -19,6 +19,7 @@ from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.scores import Scores
 from eyedge.evaluation.statistics import Array
 from eyedge.evaluation.tables import write_table
+from eyedge.pack import Pack
 from eyedge.pack.model import sigmoid
 from eyedge.train import handover, networks, supervised
 from eyedge.train.recipe import FineTuning, Network
@@ -137,25 +138,33 @@ def _export_tables(
         left_out += [name for name in network.findings if name not in kept]
         if findings := [name for name in network.findings if name in kept]:
             origin = f"trained for {network.epochs} epochs on {trained_on} photographs."
-            table = handover.model_table(network.name, network, origin)
+            table = handover.model_table(network.name, network, origin, data.seen)
             table |= {"source": "timm", "classes": list(network.findings)}
             table["findings"] = {name: [name] for name in findings}
             if network.threshold:
                 table["thresholds"] = dict.fromkeys(findings, network.threshold)
+            if network.refines:
+                table |= {"role": "refiner", "refines": msgspec.structs.asdict(network.refines)}
             models.append(table)
     # Parity compares numbers, so a validation split too small for it can lend the job.
     parity = data.validation if validated_on >= FEWEST_IMAGES else data.train
-    tables = {
+    tables: handover.Tables = {
         "name": recipe.networks[-1].name,
         "version": "1",
-        "min_fundus_px": 256,
+        "min_fundus_px": 1 if data.seen == "circle" else 256,
         "not_screened": [*left_out, "any disease that is not one of its findings"],
         "notes": "\n".join(notes),
         "parity": {"images": "labels.csv", "split": parity},
         "models": models,
     }
+    refines = any(network.refines for network in recipe.networks if network.deploy)
+    if refines:
+        base, name = Pack(recipe.extends), recipe.networks[-1].name
+        tables |= handover.extending(base, recipe.extends, name, "\n".join(notes))
+    elif recipe.extends:
+        tables["extends"] = {"pack": str(Pack(recipe.extends, "oct").source.absolute())}
     if recipe.pack.get("precisions") != ["fp32"]:
         tables["calibration"] = {"images": "labels.csv", "split": data.train}
-    if not all("thresholds" in model for model in models):
+    if not refines and not all("thresholds" in model for model in models):
         tables["findings"] = {"labels": "labels.csv", "split": data.validation, "specificity": 0.8}
     return handover.with_changes(tables, recipe.pack)

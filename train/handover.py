@@ -12,6 +12,8 @@ from eyedge.evaluation.accuracy import Accuracy
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.tables import write_table
 from eyedge.export.recipe import Recipe
+from eyedge.imaging import Subject
+from eyedge.pack import Pack
 from eyedge.text import inert
 from eyedge.train import networks
 from eyedge.train.recipe import Backbone
@@ -20,12 +22,13 @@ FILE_NAME = "export.toml"
 Tables = dict[str, Any]
 
 
-def model_table(name: str, recipe: Backbone, origin: str) -> Tables:
+def model_table(name: str, recipe: Backbone, origin: str, view: Subject) -> Tables:
     """The keys that every trained model's `[[models]]` table has."""
     start = "timm's pretrained weights" if recipe.pretrained else "random weights"
     start = recipe.start.name if recipe.start else start
     return {
         "name": name,
+        "view": view,
         "architecture": recipe.architecture,
         "arguments": networks.arguments(recipe),
         "checkpoint": f"{name}.safetensors",
@@ -36,11 +39,24 @@ def model_table(name: str, recipe: Backbone, origin: str) -> Tables:
     }
 
 
+def extending(base: Pack, path: Path | None, addition: str, note: str) -> Tables:
+    """The keys of a recipe that adds a model to the pack at `path`, or to the bundled one."""
+    manifest = base.manifest
+    return {
+        "name": f"{manifest.name}-{addition}"[:64],
+        "version": manifest.version,
+        "min_fundus_px": manifest.min_fundus_px,
+        "not_screened": list(manifest.not_screened),
+        "notes": f"{note}\n\nThe rest is {base.label}:\n\n{manifest.notes}",
+        "extends": {"pack": str(path.absolute())} if path else {},
+    }
+
+
 def with_changes(tables: Tables, changes: Mapping[str, Any], schema: type = Recipe) -> Tables:
     """Lay a recipe's `[pack]` over the defaults, and check that export will take the result."""
     merged = dict(tables)
     for key, value in changes.items():
-        if key in ("licence", "precisions"):
+        if key in ("licence", "precisions", "stored_as"):
             merged["models"] = [model | {key: value} for model in merged["models"]]
         elif key == "not_screened" and isinstance(value, list):
             merged[key] = list(dict.fromkeys([*tables[key], *value]))

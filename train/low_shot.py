@@ -34,7 +34,8 @@ _log = logging.getLogger(__name__)
 
 def add_finding(recipe: LowShotRecipe, out: Path) -> Path:
     """Write the classifier into `out`, export it with the pack that it extends, and return that."""
-    wanted, base = recipe.low_shot, Pack(recipe.low_shot.extends)
+    wanted = recipe.low_shot
+    base = Pack(wanted.extends, "oct" if recipe.data.seen == "circle" else "fundus")
     if wanted.finding in (*base.manifest.findings, *(m.name for m in base.manifest.models)):
         raise RecipeError(f"{base.label} already has {wanted.finding!r}: choose another name")
     _export_tables(recipe, base, "", 0.5, 0, 1)
@@ -125,7 +126,7 @@ def _export_tables(
 ) -> handover.Tables:
     wanted, manifest, name = recipe.low_shot, base.manifest, recipe.low_shot.finding
     origin = f"frozen, under a {wanted.classifier} classifier fitted to {images} photographs."
-    model = handover.model_table(name, wanted, origin) | {
+    model = handover.model_table(name, wanted, origin, recipe.data.seen) | {
         "source": "frozen",
         "layers": list(wanted.layers),
         "classifier": wanted.classifier,
@@ -134,15 +135,11 @@ def _export_tables(
         "precisions": ["fp32"],
     }
     others = [text for text in manifest.not_screened if text.lower() != name.replace("_", " ")]
+    others = others if manifest.detectors else []
     if caught < Protocol().sensitivity:
         others.append(f"{name} (except about {caught:.0%} of cases)")
-    tables = {
-        "name": f"{manifest.name}-{name}"[:64],
-        "version": manifest.version,
-        "min_fundus_px": manifest.min_fundus_px,
+    tables = handover.extending(base, wanted.extends, name, note) | {
         "not_screened": others or ["any disease that is not one of its findings"],
-        "notes": f"{note}\n\nThe rest is {base.label}:\n\n{manifest.notes}",
-        "extends": {"pack": str(wanted.extends.absolute())} if wanted.extends else {},
         "parity": {"images": "labels.csv"},
         "models": [model],
     }

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from eyedge.evaluation.labels import LabelledSet
-from eyedge.export.model_recipe import Arguments, Classifier
+from eyedge.export.model_recipe import Arguments, Classifier, Refines
 from eyedge.export.recipe_file import Section
 from eyedge.imaging import Preprocess, Subject
 from eyedge.pack.model import Name, Text, Threshold, require_distinct
@@ -93,6 +93,7 @@ class Network(Schedule, kw_only=True):
     teachers: tuple[Teacher, ...] = ()
     teacher_share: Annotated[float, Meta(ge=0, le=1)] = 0.5
     threshold: Threshold | None = None
+    refines: Refines | None = None
     deploy: bool = True
 
     def __post_init__(self) -> None:
@@ -165,6 +166,7 @@ class FineTuning(_Labelled, kw_only=True):
     """What trains detectors, in order."""
 
     networks: Annotated[tuple[Network, ...], Meta(min_length=1)]
+    extends: Path | None = None
 
     def __post_init__(self) -> None:
         require_distinct("network", names := [network.name for network in self.networks])
@@ -172,6 +174,10 @@ class FineTuning(_Labelled, kw_only=True):
         require_distinct("finding", (name for network in deployed for name in network.findings))
         if not deployed:
             raise ValueError("no network has `deploy = true`")
+        if len({network.refines is None for network in deployed}) > 1:
+            raise ValueError("either every deployed network `refines` a finding, or none does")
+        if self.extends and not deployed[0].refines and self.data.seen != "circle":
+            raise ValueError("`extends` is for refiners, and for classifiers of circle scans")
         for place, network in enumerate(self.networks):
             for teacher in network.teachers:
                 if teacher.network not in (None, *names[:place]):

@@ -74,6 +74,11 @@ class Squares:
             self, labelled=self.labelled.take(rows), cached=[self.cached[r] for r in rows]
         )
 
+    def joined(self, other: "Squares") -> "Squares":
+        """These, and then another part of the same set."""
+        both = self.relabelled([*self.labelled.rows, *other.labelled.rows])
+        return replace(both, cached=[*self.cached, *other.cached])
+
     def relabelled(self, rows: Sequence[Row]) -> "Squares":
         """The same images, with those rows for their labels."""
         return replace(self, labelled=replace(self.labelled, rows=rows))

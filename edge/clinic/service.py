@@ -6,11 +6,12 @@ from contextlib import ExitStack
 from http import HTTPStatus
 from pathlib import Path
 
-from eyedge.clinic import intake
+from eyedge.clinic import intake, oct_intake
 from eyedge.clinic.exchange.outbox import Outbox
-from eyedge.clinic.record import visits
+from eyedge.clinic.record import visits, workflow
 from eyedge.clinic.record.database import now
 from eyedge.clinic.record.store import Store
+from eyedge.clinic.record.visits import Visit
 from eyedge.clinic.record.workflow import Place
 from eyedge.clinic.refusal import RefusedError
 from eyedge.clinic.station import Input, Station
@@ -84,6 +85,16 @@ class Clinic:
         if place:
             self.station.move_on(place, actor)
         return number
+
+    def attach_oct(self, actor: str, name: str, data: bytes, visit: int) -> Visit:
+        """Measure an OCT file, or read a chart of one, and keep the results in a visit."""
+        with self.store.read() as reading:
+            visits.get(reading, visit)
+        self.store.require_room(len(data))
+        with self._engine:
+            found = oct_intake.measured(name, data, self.store.scratch, self._backend)
+        with self.store.change(actor) as change:
+            return workflow.attach_oct(change, visit, found)
 
     def require_open(self, visit: int) -> None:
         with self.store.read() as reading:

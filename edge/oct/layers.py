@@ -47,7 +47,7 @@ def from_boundaries(scan: BScan) -> Layers:
 
 
 def from_mask(mask: Mask, classes: Sequence[Label], depth: float) -> Layers:
-    """`mask` holds places in `classes`. Where the RPE is labelled, the membrane is its underside."""
+    """`mask` holds places in `classes`. Where the RPE is labelled, its underside serves."""
     tissues = [label.tissue for label in classes]
     _, top, _, height = cv2.boundingRect(mask)
     part = mask[max(0, top - 1) : top + height + 1]

@@ -90,7 +90,7 @@ def numbered(mask: NDArray[np.integer], legend: Legend, source: object) -> Mask:
 def merged(mask: Mask, classes: Legend) -> Mask:
     """From places in `classes`, which may share names, to those in `classes_of(classes)`."""
     values = np.array([label.value for label in classes], np.uint8)
-    return numbered(values, classes, "").take(mask)
+    return np.asarray(numbered(values, classes, "")[mask], np.uint8)
 
 
 def tissue_changed(wanted: NDArray[np.integer], found: Mask) -> float:

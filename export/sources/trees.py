@@ -2,7 +2,9 @@
 
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from eyedge.errors import RecipeError
@@ -61,6 +63,12 @@ class Votes(nn.Module):
         shares = (total + own["start"]).softmax(dim=1) if "start" in own else total
         shares = shares * (1 - _DOUBT) + _DOUBT / shares.shape[1]
         return shares.log() + TRACE * features.sum(dim=1, keepdim=True)
+
+    @torch.inference_mode()
+    def shares(self, features: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Each row's probability of each class."""
+        parts = torch.from_numpy(features).split(256)
+        return np.asarray(torch.cat([self(part) for part in parts]).exp(), np.float64)
 
 
 def from_trees(recipe: Trees) -> nn.Module:

@@ -122,6 +122,8 @@ class _Page(FPDF):
         say = functools.partial(self._say, left=_MARGIN + 4, width=_WIDTH - 8)
         say(_(heading), 17, bold=True, ink=ink)
         say(_(meaning), 11.5)
+        if visit.status != "no_referral" and any(attached.refers for attached in visit.oct):
+            say(_("An OCT scan needs a closer look."), 11.5)
         if review := visit.review:
             values = {"name": review.full_name, "day": day_in(self._language, review.at)}
             say(_("Reviewed by %(name)s on %(day)s.") % values, bold=True)

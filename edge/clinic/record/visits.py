@@ -7,10 +7,11 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from eyedge.clinic.record import captures, outcome, patients
+from eyedge.clinic.record import captures, oct_results, outcome, patients
 from eyedge.clinic.record.captures import Capture
 from eyedge.clinic.record.database import Reading, Row
 from eyedge.clinic.record.fields import EYES, Eye
+from eyedge.clinic.record.oct_results import Attached
 from eyedge.clinic.record.outcome import Decision, EyeOutcome
 from eyedge.clinic.record.patients import Patient
 
@@ -61,6 +62,7 @@ class Summary(BaseModel):
 class Visit(Summary):
     eyes: dict[Eye, EyeOutcome]
     captures: list[Capture]
+    oct: list[Attached]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -79,7 +81,12 @@ def get(reading: Reading, number: int) -> Visit:
         eye: outcome.of_eye({c.id: c.result for c in taken if c.eye == eye}, row["state"] == "open")
         for eye in EYES
     }
-    return Visit(**_joined(reading, row), eyes=eyes, captures=taken)
+    return Visit(
+        **_joined(reading, row),
+        eyes=eyes,
+        captures=taken,
+        oct=oct_results.of_visit(reading, number),
+    )
 
 
 def open_visit(reading: Reading) -> Visit | None:

@@ -2,9 +2,10 @@
 
 import json
 import uuid
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from eyedge.clinic.record import captures, outcome, patients, visits
+from eyedge.clinic.record import captures, oct_results, outcome, patients, visits
 from eyedge.clinic.record.database import Change, now
 from eyedge.clinic.record.fields import Eye, Given, Name, Note, Number
 from eyedge.clinic.record.visits import Verdict, Visit
@@ -105,6 +106,22 @@ def discard(change: Change, capture: int) -> None:
     change.audit("capture.discarded", capture=capture)
 
 
+def attach_oct(change: Change, number: int, found: Sequence[tuple[dict[str, Any], bytes]]) -> Visit:
+    """Keep each result and its chart. Attaching one again changes nothing."""
+    visit = _standing(change, number)
+    for added in filter(None, [oct_results.add(change, number, *pair) for pair in found]):
+        change.audit("oct.added", number, oct=added)
+        visit = _corrected(change, number, misfiled=False)
+    return visit
+
+
+def remove_oct(change: Change, attached: int) -> Visit:
+    number = change.row("SELECT visit_id FROM oct_results WHERE id = ?", attached)["visit_id"]
+    change.run("DELETE FROM oct_results WHERE id = ?", attached)
+    change.audit("oct.removed", number, oct=attached)
+    return _corrected(change, number, misfiled=False)
+
+
 def swap_eyes(change: Change, number: int) -> Visit:
     _standing(change, number)
     other = "CASE eye WHEN 'right' THEN 'left' ELSE 'right' END"
@@ -199,7 +216,7 @@ def _revise(change: Change, number: int) -> Visit:
     change.update(
         "visits",
         number,
-        decision=outcome.of_patient(visit.eyes),
+        decision="refer" if any(o.refers for o in visit.oct) else outcome.of_patient(visit.eyes),
         complete=all(eye.attempts for eye in visit.eyes.values()),
         revision=visit.revision + 1,
     )

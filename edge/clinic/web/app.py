@@ -13,6 +13,7 @@ from eyedge.clinic.service import Clinic
 from eyedge.clinic.web import (
     api_accounts,
     api_captures,
+    api_oct,
     api_patients,
     api_upkeep,
     api_visits,
@@ -43,7 +44,7 @@ def create_app(
     app.state.clinic, app.state.sessions, app.state.demo = clinic, sessions, demo
     app.state.uploads = asyncio.Semaphore(2)  # each is held in memory
     refusal = {"model": problems.Problem, "description": "A refusal"}
-    for module in (api_accounts, api_patients, api_visits, api_captures, api_upkeep):
+    for module in (api_accounts, api_patients, api_visits, api_captures, api_oct, api_upkeep):
         app.include_router(module.router, prefix="/api", responses={"4XX": refusal, "5XX": refusal})
     app.include_router(pages.router)
     # An editable install links each file.

@@ -15,7 +15,7 @@ from eyedge.clinic.web.access import SAFE_METHODS
 from eyedge.clinic.web.problems import respond
 from eyedge.clinic.words import later
 
-UPLOAD_PATH = "/api/captures"
+_UPLOAD_PATHS = ("/api/captures", "/api/oct")
 MOST_UPLOADED, _MOST_JSON = 64 * 2**20, 64 * 2**10
 _HEADERS = {
     "Content-Security-Policy": (
@@ -39,7 +39,7 @@ class Guard:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         request, started, received = Request(scope), False, 0
-        limit = MOST_UPLOADED if scope["path"] == UPLOAD_PATH else _MOST_JSON
+        limit = MOST_UPLOADED if scope["path"] in _UPLOAD_PATHS else _MOST_JSON
 
         async def counted() -> Message:
             nonlocal received
