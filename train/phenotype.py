@@ -78,7 +78,9 @@ def add_phenotype(recipe: PhenotypeRecipe, out: Path) -> Path:
         votes, results = {}, {}
         for kind in dict.fromkeys(trial.kind for trial in trials):
             best = next(trial for trial in trials if trial.kind == kind)
-            votes[kind] = Votes(trees.tensors_of(trees.fit(best, table, taught[origins], seed)))
+            votes[kind] = Votes(
+                trees.tensors_of(trees.fit(best, table, taught[origins], seed), table)
+            )
             results[kind] = confusion(
                 names, truth, votes[kind].shares(tested), test.labelled.patients
             )

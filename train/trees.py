@@ -22,6 +22,7 @@ from eyedge.train.disc_recipe import Kind, Phenotype
 from eyedge.train.squares import fingerprint, write_whole
 
 Rows = NDArray[np.intp]
+_SLACK = 1e-3  # of a feature's deviation
 _KEYWORDS = {
     "trees": "n_estimators",
     "depth": "max_depth",
@@ -78,15 +79,16 @@ def fit(trial: Trial, features: Table, classes: Rows, seed: int) -> Any:
     return XGBClassifier(**keywords, **each, max_bin=64, base_score=0.5).fit(features, classes)
 
 
-def tensors_of(model: Any) -> State:
-    """What `Votes` needs to give the classifier's own probabilities."""
+def tensors_of(model: Any, features: Table) -> State:
+    """What `Votes` needs to give the probabilities of a classifier fitted to those features."""
     if isinstance(model, RandomForestClassifier):
         arrays = joined(list(map(nodes_of, model.estimators_)))
         arrays["values"] = arrays["values"] / len(model.estimators_)
     else:
         stored = json.loads(model.get_booster().save_raw("json"))["learner"]["gradient_booster"]
+        slack = _SLACK * features.std(axis=0)
         pairs = zip(stored["model"]["trees"], stored["model"]["tree_info"], strict=True)
-        arrays = joined([_boosted(tree, owner, model.n_classes_) for tree, owner in pairs])
+        arrays = joined([_boosted(tree, owner, model.n_classes_, slack) for tree, owner in pairs])
         arrays["start"] = np.zeros(model.n_classes_)
     tensors = {name: torch.from_numpy(np.ascontiguousarray(a)) for name, a in arrays.items()}
     return {name: t.float() if t.is_floating_point() else t for name, t in tensors.items()}
@@ -99,11 +101,15 @@ def _grid(wanted: Phenotype) -> Iterator[Trial]:
             yield Trial(kind, dict(zip(axes, values, strict=True)))
 
 
-def _boosted(tree: dict[str, Any], owner: int, classes: int) -> Nodes:
-    """XGBoost goes left below a cut, not at it. A leaf keeps its value where a cut would be."""
+def _boosted(tree: dict[str, Any], owner: int, classes: int, slack: Table) -> Nodes:
+    """A leaf keeps its value where a cut would be.
+
+    XGBoost cuts exactly at values that it has seen, and sends those right. Its cuts are lowered by
+    a little `slack`, or another runtime's rounding would send half of them left.
+    """
     cuts, left = np.array(tree["split_conditions"], np.float32), np.array(tree["left_children"])
     values = np.outer(np.where(left < 0, cuts, 0), np.eye(classes)[owner])
-    below = np.nextafter(cuts, np.float32(-np.inf))
+    below = cuts - slack[tree["split_indices"]]
     return Nodes(
         np.array(tree["split_indices"]), below, left, np.array(tree["right_children"]), values
     )

@@ -16,13 +16,26 @@ RINGS_MM = ((1, 2.5), (1, 1.2), (1.5, 1.7), (2, 2.2))
 _WIDEST_GAP_MM = 0.13  # between B-scans
 _RADIALS, _RADIAL_MM, _RADIAL_SAMPLES, _CIRCLE_SAMPLES = 24, 4, 500, 400
 _SPECK, _BAND = 7, 10  # pixels
+_HARMONICS = 4
 
 
 class Opening(NamedTuple):
-    """The A-scans with no membrane, and the ellipse that fits their outline."""
+    """The A-scans with no membrane, points on their outline, and the ellipse that fits those."""
 
     inside: NDArray[np.bool_]
+    outline: Points
     ellipse: rim.Ellipse
+
+    def holds(self, places: Points) -> NDArray[np.bool_]:
+        """By a smooth outline, since A-scans lie too far apart for its steps to place a rim."""
+        own, asked = ((each - self.ellipse.centre) @ [1, 1j] for each in (self.outline, places))
+
+        def waves(offsets: NDArray[np.complex128]) -> Array:
+            turns = np.outer(np.angle(offsets), np.arange(_HARMONICS + 1))
+            return np.hstack([np.cos(turns), np.sin(turns[:, 1:])])
+
+        fit = np.linalg.lstsq(waves(own), np.abs(own), rcond=None)[0]
+        return np.asarray(np.abs(asked) < waves(asked) @ fit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +94,7 @@ class Volume:
             + step / 2
             for axis, step in zip((1, 0), self.axes, strict=True)
         ]
-        return Opening(inside, rim.fit_ellipse(np.concatenate(outline)))
+        return Opening(inside, points := np.concatenate(outline), rim.fit_ellipse(points))
 
     def circle(self, centre: Array, diameter: float) -> tuple[Points, Array]:
         """Places on a circle, as offsets from its centre, and the RNFL at the nearest A-scans."""
@@ -101,13 +114,12 @@ class Volume:
 
     def margins(self, opening: Opening) -> list[rim.Margin]:
         """The ends of the opening on radial sections through its centre."""
-        inside = cv2.GaussianBlur(opening.inside.astype(np.float64), (0, 0), 0.8)
         edge, surface, found = _spread(self.map("edge")), self.map("surface"), []
         for turn in np.pi * np.arange(_RADIALS) / _RADIALS:
             reach = _RADIAL_MM / 2 * np.array([np.cos(turn), np.sin(turn)])
             centre = opening.ellipse.centre
             path = line(centre - reach, centre + reach, _RADIAL_SAMPLES)
-            section = np.where(self.sample(inside, path) >= 0.5, np.nan, self.sample(edge, path))
+            section = np.where(opening.holds(path), np.nan, self.sample(edge, path))
             found += rim.margins(path, section, self.sample(surface, path))
         return found
 

@@ -28,7 +28,7 @@ def store(tmp_path):
 
 
 def _trace(network, store):
-    return tidy(TorchSource(network, 32).graph(), store)
+    return tidy(TorchSource(network, (3, 32, 32)).graph(), store)
 
 
 def _run(model, store, inputs=INPUTS):

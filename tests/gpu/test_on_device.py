@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from eyedge import Screener
+from eyedge import Given, OctAnalyser, Screener
+from eyedge.export.drawn_scans import draw_scan
 from eyedge.imaging import Preprocess, crop_fundus
 from eyedge.pack import PRECISIONS, Pack
 from eyedge.runtime.tensorrt import kernel
@@ -66,7 +67,7 @@ def test_graph_replay_equals_plain_launches(gpu, healthy, diseased):
     outputs = {}
     for replay in (True, False):
         networks = Pack().networks("tensorrt", "fp16")
-        with closing(_module("runner").TensorRtRunner(networks, replay)) as runner:
+        with closing(_module("runner").TensorRtRunner(networks, replay=replay)) as runner:
             logits = [runner.run(crop) for crop in crops]
         outputs[replay] = np.array([np.concatenate([*row.values()]) for row in logits])
     np.testing.assert_allclose(outputs[True], outputs[False], atol=1e-3)
@@ -112,3 +113,12 @@ def test_build_shows_the_layers_that_run_in_int8(gpu, cli):
     quality, detector = out.split("detector.int8-tensorrt.onnx\n")
     assert "  int8 " not in quality
     assert detector.count("  int8 ") >= 10
+
+
+def test_the_segmenter_measures_as_it_does_on_the_cpu(gpu, save):
+    file, means = save(draw_scan(80, 7)[0], "circle.png"), []
+    stated = Given(eye="left", pattern="circle", depth_um=3.87, across_um=28.6)
+    for backend in ("tensorrt", "onnxruntime"):
+        with OctAnalyser(None, backend) as analyser:
+            means.append(analyser.analyse(file, stated)[0].result.cprnfl_um.mean)
+    assert means[0] == pytest.approx(means[1], abs=1)

@@ -50,7 +50,7 @@ def test_each_classifier_exports_and_gives_no_finite_score_for_a_broken_feature(
     rng, labels = np.random.default_rng(0), (np.arange(60) % 3 == 0).astype(float)
     taught = rng.normal(labels[:, None], 2, (60, 12)).astype(np.float32)
     head = classifiers.fit_head(kind, taught, labels, 0)
-    source = TorchSource(torch.nn.Sequential(torch.nn.Flatten(), head), 2)
+    source = TorchSource(torch.nn.Sequential(torch.nn.Flatten(), head), (3, 2, 2))
     store = Store(tmp_path / "weights")
     graph = store.save(tidy(source.graph(), store), "head.onnx").path
     for runtime in {ONNXRUNTIME, runtime_for("int8", ("cpu",))}:
