@@ -121,6 +121,8 @@ class Gate:
         if is_gate or model in self.rules.phenotypes:
             return
         if min(row.positives, row.negatives) < FEWEST_PER_CLASS:
+            if model in self.rules.refiners:  # its own threshold decides nothing
+                return
             by = "label" if row.labelled else "the reference"
             result.failures.append(
                 f"{row.name} has {row.positives} positives and {row.negatives} negatives by {by}: "

@@ -90,7 +90,10 @@ def start_report(
         machine=", ".join([platform.platform(), *versions]),
         margins=dict(gate.margins),
         thresholds={
-            o.name: o.threshold for outputs in gate.rules.outputs.values() for o in outputs
+            output.name: output.threshold
+            for model, outputs in gate.rules.outputs.items()
+            for output in outputs
+            if model not in gate.rules.refiners
         },
         source=str(labelled.source),
         patients=len(set(labelled.patients)),

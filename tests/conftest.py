@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import numpy as np
@@ -29,6 +30,16 @@ def pytest_addoption(parser):
         metavar=("PACK", "IMAGES"),
         help="to gate as TensorRT engines",
     )
+
+
+def pytest_configure(config):
+    """Give each of xdist's workers cores of its own, or their runtimes' threads would fight."""
+    worker = getattr(config, "workerinput", None)
+    if worker and hasattr(os, "sched_setaffinity"):
+        cores, count = sorted(os.sched_getaffinity(0)), worker["workercount"]
+        own = cores[int(worker["workerid"].removeprefix("gw")) % len(cores) :: count]
+        os.sched_setaffinity(0, own)
+        os.environ["OMP_NUM_THREADS"] = str(len(own))
 
 
 @pytest.fixture(scope="session", autouse=True)

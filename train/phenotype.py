@@ -29,6 +29,7 @@ from eyedge.train.squares import Squares, fingerprint
 
 PAGE, DATA = "phenotype.html", "phenotype.json"
 _KEPT = ("file", "patient", SHOWS)  # for parity, which compares numbers and needs no labels
+_CLEAR = 0.1  # how far above chance the whole interval of its balanced accuracy must lie
 _log = logging.getLogger(__name__)
 
 
@@ -104,9 +105,9 @@ def add_phenotype(recipe: PhenotypeRecipe, out: Path) -> Path:
             ]
         )
         _log.info("%s\nThe report is %s", note, out / PAGE)
-        if not (found.balanced_accuracy and found.balanced_accuracy.low > 1 / len(names) + 1e-9):
+        if not (found.balanced_accuracy and found.balanced_accuracy.low >= 1 / len(names) + _CLEAR):
             raise RecipeError(
-                "its balanced accuracy is not shown to be above chance, so there is no pack. "
+                "its balanced accuracy is not shown to be well above chance, so there is no pack. "
                 "Add examples, and run this again."
             )
         state = network.state_dict() | {f"trees.{k}": v for k, v in chosen.state_dict().items()}

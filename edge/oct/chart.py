@@ -84,7 +84,7 @@ def _thickness_map(work: Working, axes: Axes) -> None:
     assert work.volume is not None
     x, y = work.volume.places.transpose(2, 0, 1)
     shown = axes.pcolormesh(x, y, 1000 * work.volume.map("rnfl"), vmin=0, vmax=250, cmap="viridis")
-    axes.figure.colorbar(shown, ax=axes, label="µm")
+    axes.figure.colorbar(shown, ax=axes)
     if work.opening:
         axes.contour(x, y, work.opening.inside, [0.5], colors=_MEMBRANE)
         around = sectors.ANGLES * np.pi / 180
@@ -92,7 +92,7 @@ def _thickness_map(work: Working, axes: Axes) -> None:
             [np.cos(around), np.sin(around)]
         )
         axes.plot(*ring, color="white", linewidth=0.8)
-    axes.set(title="RNFL thickness", xlabel="mm", aspect=1, ylim=(y.max(), y.min()))
+    axes.set(title="RNFL thickness, µm", xlabel="mm", aspect=1, ylim=(y.max(), y.min()))
 
 
 def _curve(curve: Array, title: str, axes: Axes) -> None:

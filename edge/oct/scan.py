@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,10 +21,6 @@ _EYES: dict[str, Eye] = {"OD": "right", "R": "right", "OS": "left", "L": "left"}
 _T = TypeVar("_T")
 
 
-class UnstatedError(ImageError):
-    """A file lacks something that is never guessed, and that the user has not given."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Given:
     """What the user states, for the files that do not. docs/oct.md explains each."""
@@ -36,6 +32,15 @@ class Given:
     between_um: float | None = None
     localiser_um: float | None = None
     mm_per_degree: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, int | float) and not 0 < value < np.inf:
+                raise ImageError(f"{name} is {value:g}, and must be above 0")
+        if self.eye not in (None, *get_args(Eye)) or self.pattern not in (None, *get_args(Pattern)):
+            raise ImageError(
+                f"the eye is one of {get_args(Eye)}, the pattern of {get_args(Pattern)}"
+            )
 
     def eye_of(self, code: str) -> Eye:
         """The eye, from a file's own code for it if it has one."""
@@ -51,7 +56,7 @@ class Given:
 
 def needed(value: _T | None, what: str, option: str) -> _T:
     if value is None:
-        raise UnstatedError(f"does not say {what}: give --{option.replace('_', '-')}")
+        raise ImageError(f"does not say {what}: give --{option.replace('_', '-')}")
     return value
 
 

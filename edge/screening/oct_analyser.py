@@ -2,6 +2,7 @@
 
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,7 @@ from eyedge.oct.legend import Label, Mask, classes_of
 from eyedge.oct.masks import read_masks
 from eyedge.oct.measure import Working, measure
 from eyedge.oct.readers import read
-from eyedge.oct.scan import Given, Scans
+from eyedge.oct.scan import BScan, Given, Scans
 from eyedge.pack import Pack, Precision
 from eyedge.runtime import Runner, open_runner
 from eyedge.screening.decision import decide
@@ -126,8 +127,14 @@ class OctAnalyser:
     def _segment(self, scans: Scans) -> tuple[list[Mask], tuple[Label, ...]]:
         net, forward = self.pack.manifest.segmenter, self._open()[0].segment
         assert net is not None
-        masks = (net.feed.segment(forward, s.pixels, (s.depth, s.step)) for s in scans.bscans)
-        return [found_in.without_strays(mask, net.classes) for mask in masks], net.classes
+
+        def segment(scan: BScan) -> Mask:
+            mask = net.feed.segment(forward, scan.pixels, (scan.depth, scan.step))
+            return found_in.without_strays(mask, net.classes)
+
+        # One scan's logits become a mask while the next is in the network.
+        with ThreadPoolExecutor(2, thread_name_prefix="eyedge-oct") as pool:
+            return list(pool.map(segment, scans.bscans)), net.classes
 
     def _classify(self, working: Working, result: OctResult) -> None:
         """A circle whose RNFL could not be measured is ungradable, and so is never cleared."""

@@ -178,7 +178,7 @@ def test_labels_that_mean_nothing_make_no_pack(discs, recipe, cli, tmp_path, mon
     file = recipe(**_tables(discs, {"labels": labels}, classifiers=["xgboost"], copies=1))
     status, _, error = cli("train", "phenotype", file, "--out", tmp_path / "out")
     assert (status, (tmp_path / "out/pack").exists()) == (2, False)
-    assert "not shown to be above chance" in error
+    assert "not shown to be well above chance" in error
     assert "is not a dino recipe" in cli("train", "dino", file, "--out", tmp_path / "other")[2]
 
 

@@ -40,7 +40,7 @@ def read(path: Path, given: Given) -> list[Scans]:
         module, function = reader.split(".")
         return list(getattr(importlib.import_module(f"{__name__}.{module}"), function)(path, given))
     except ImageError as error:
-        raise type(error)(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
+        raise ImageError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
     except OSError as error:
         raise ImageError(f"{path}: {error.strerror or error}") from error
     except Exception as error:  # the parsers' errors share no narrower base

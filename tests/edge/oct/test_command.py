@@ -96,6 +96,7 @@ def test_the_source_of_the_layers_can_be_chosen(cli, tmp_path, save):
     assert "layers from eyedge-oct" in cli("oct", file, "--layers", "network")[1]
     words = [save(draw_scan(90, 0)[0], "a.png"), *SCALE, "--pattern", "circle", "--across-um", "28"]
     assert "has no RNFL boundaries" in cli("oct", *words, "--layers", "device")[1]
+    assert "must be above 0" in cli("oct", *words, "--across-um=-28")[2]
     mask = save(np.full((496, 384), 77, np.uint8), "mask.png")
     assert "give --legend" in cli("oct", *words, "--masks", mask)[1]
     assert "the value 77" in cli("oct", *words, "--masks", mask, "--legend", "oct-onh")[1]

@@ -27,7 +27,7 @@ def _set(path, value):
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        ("format", 3, "upgrade eyedge"),
+        ("format", 4, "upgrade eyedge"),
         ("models.1.preprocess.mean", ..., "missing required field `mean`"),
         ("models.1.preprocess.crop_pct", 0.875, "unknown field `crop_pct`"),
         ("models.1.outputs.0.threshold", 1.0, "threshold"),  # could never be positive
