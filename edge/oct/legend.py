@@ -84,7 +84,7 @@ def numbered(mask: NDArray[np.integer], legend: Legend, source: object) -> Mask:
     found = places[mask if mask.dtype == np.uint8 else mask.clip(-1, 256)]
     if found.min() < 0:
         raise ImageError(f"{source}: has the value {mask[found < 0][0]}, which the legend lacks")
-    return found.astype(np.uint8)
+    return np.asarray(found, np.uint8)
 
 
 def merged(mask: Mask, classes: Legend) -> Mask:

@@ -30,9 +30,9 @@ class Opening(NamedTuple):
         """By a smooth outline, since A-scans lie too far apart for its steps to place a rim."""
         own, asked = ((each - self.ellipse.centre) @ [1, 1j] for each in (self.outline, places))
 
-        def waves(offsets: NDArray[np.complex128]) -> Array:
+        def waves(offsets: NDArray[Any]) -> Array:
             turns = np.outer(np.angle(offsets), np.arange(_HARMONICS + 1))
-            return np.hstack([np.cos(turns), np.sin(turns[:, 1:])])
+            return np.hstack([np.cos(turns), np.sin(turns[:, 1:])], dtype=np.float64)
 
         fit = np.linalg.lstsq(waves(own), np.abs(own), rcond=None)[0]
         return np.asarray(np.abs(asked) < waves(asked) @ fit)
