@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import onnx_ir as ir
 
 from eyedge.calibration import editing as edit
@@ -20,7 +21,7 @@ from eyedge.calibration.journal import Journal, Table
 from eyedge.calibration.parity import Gate
 from eyedge.calibration.photographs import Photographs, progress
 from eyedge.calibration.ranges import Method
-from eyedge.calibration.scoring import Runtime, runtime_for, score
+from eyedge.calibration.scoring import ONNXRUNTIME, OPENVINO, Runtime, runtime_for, score
 from eyedge.calibration.search import Int8Search, fp32_nodes
 from eyedge.calibration.smoothing import smooth
 from eyedge.calibration.store import Saved, Store, round_to_fp16
@@ -48,7 +49,7 @@ class Plan(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """A graph in the scratch store, and what the gate made of it."""
+    """A graph in the scratch store, and what the gate made of it. `golden` is by runtime."""
 
     file: str
     precision: Precision
@@ -142,7 +143,10 @@ class Workshop:
         photographs = self.gate.photographs.seen_as(self.plan.view)
         logits = score(self.journal, file, key, infer, self.plan.preprocess, photographs)
         cases = [f"golden {row} {self.plan.preprocess}" for row in range(len(self.golden))]
-        golden = self.journal.table(file, key, cases, lambda row: infer(self.golden[row])[0])
+        golden = self.journal.table(file, key, cases, lambda row: infer(self.golden[row])[0])[None]
+        if runtime is OPENVINO:  # the other CPU back end rounds otherwise, and must serve it too
+            other = ONNXRUNTIME.load(run.path)
+            golden = np.stack([golden[0], [other(case)[0] for case in self.golden]])
 
         comparison = self.gate.compare(file, precision, runtime.name, {self.plan.name: logits})
         wider = tuple(layer for layer in self.layers if layer not in narrow_layers)

@@ -44,6 +44,7 @@ def test_a_checkpoint_becomes_a_pack_that_screens_as_pytorch_does(
             results = screener.screen_many(study.parent / f"images/{n}.png" for n in range(8))
             got = [[each.probability for each in result.findings.values()] for result in results]
         np.testing.assert_allclose(got, wanted, atol=margin)
+    Screener(out, "onnxruntime", "int8").close()  # which rounds otherwise than OpenVINO
 
     with Screener(out) as screener:
         examination = screener.examine(study.parent / "images/1.png")
