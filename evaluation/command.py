@@ -153,7 +153,7 @@ def _open(
 
     def screener(pack: Path | None) -> Screener:
         return screeners.enter_context(
-            Screener(pack, arguments.backend, arguments.precision, arguments.disc_crops)
+            Screener(pack, arguments.backend, arguments.precision, arguments.disc_crops, bulk=True)
         )
 
     def stored(file: Path, where: list[tuple[str, str]]) -> Scores:

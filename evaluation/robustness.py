@@ -1,6 +1,8 @@
 """Screen each photograph again with each camera artefact added, and see which decisions change."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -9,6 +11,7 @@ from tqdm import tqdm
 from eyedge.evaluation import cameras, statistics
 from eyedge.evaluation.bootstrap import Bootstrap, Estimate
 from eyedge.evaluation.labels import LabelledSet, any_disease
+from eyedge.runtime import bulk_lanes
 from eyedge.screening import Screener
 
 
@@ -33,18 +36,13 @@ def robustness(
 ) -> Mapping[str, Robustness]:
     """The combined decision under each artefact at full strength, by its name."""
     diseased = any_disease(labelled.labels(screener.pack.manifest.findings))
-    # 1 for referred, 0 for cleared and NaN for ungradable; first as it is, then with each artefact.
+    files, rows = labelled.files, np.flatnonzero(~np.isnan(diseased)).tolist()
     calls = np.full((1 + len(cameras.ARTEFACTS), len(diseased)), np.nan)
-    for row, file in enumerate(tqdm(labelled.files, "Adding artefacts", leave=False, disable=None)):
-        if np.isnan(diseased[row]) or (view := screener.examine(file).view) is None:
-            continue
-        rng = np.random.default_rng(row)
-        for line, added in enumerate([[], *([(name, 1.0)] for name in cameras.ARTEFACTS)]):
-            result = screener.screen(cameras.apply(view.pixels, added, rng))
-            if result.quality.gradable:
-                calls[line, row] = result.decision == "refer"
-            elif not added:
-                break
+    with ThreadPoolExecutor(bulk_lanes()) as pool:
+        made = pool.map(lambda row: _calls(screener, files[row], seed=row), rows)
+        shown = tqdm(made, "Adding artefacts", len(rows), leave=False, disable=None)
+        for row, column in zip(rows, shown, strict=True):
+            calls[:, row] = column
 
     def change(after: statistics.Array, label: int) -> Change | None:
         among = (diseased == label) & ~np.isnan(after)
@@ -63,3 +61,16 @@ def robustness(
         )
         for name, after in zip(cameras.ARTEFACTS, calls[1:], strict=True)
     }
+
+
+def _calls(screener: Screener, file: Path, seed: int) -> statistics.Array:
+    """1 for referred, 0 for cleared and NaN for ungradable: as it is, then with each artefact."""
+    calls, rng = np.full(1 + len(cameras.ARTEFACTS), np.nan), np.random.default_rng(seed)
+    if view := screener.examine(file).view:
+        for line, added in enumerate([[], *([(name, 1.0)] for name in cameras.ARTEFACTS)]):
+            result = screener.screen(cameras.apply(view.pixels, added, rng))
+            if result.quality.gradable:
+                calls[line] = result.decision == "refer"
+            elif not added:
+                break
+    return calls

@@ -68,12 +68,13 @@ def test_it_holds_the_kernel_and_a_pack_of_at_most_40_mb(installed):
     assert (installed / "eyedge/runtime/tensorrt/preprocess.cu").exists()
 
 
-def test_it_holds_every_file_of_the_clinic(installed):
+@pytest.mark.parametrize("folder", ["edge/clinic", "edge/pack", "evaluation", "calibration"])
+def test_it_holds_every_file(installed, folder):
     def listed(folder):
         files = (file for file in folder.rglob("*") if file.is_file() and file.suffix != ".pyc")
         return {file.relative_to(folder) for file in files}
 
-    assert listed(installed / "eyedge/clinic") == listed(ROOT / "edge/clinic")
+    assert listed(installed / "eyedge" / folder.removeprefix("edge/")) == listed(ROOT / folder)
 
 
 def test_the_install_scripts_pass_shellcheck(tool):
@@ -95,6 +96,13 @@ def test_pip_leaves_jetpacks_libraries_alone(installed):
     }
     assert {"numpy<2", "cuda-bindings<13"} < wanted
     assert not [name for name in wanted if name.startswith(("opencv", "tensorrt", "openvino"))]
+
+
+def test_the_benchmark_runs_with_no_workstation_library(installed, tmp_path):
+    words = ["--backend", "onnxruntime", "--precision", "fp32", "--runs", "1", "--warm-only"]
+    done = _run(installed, tmp_path, "bench", SAMPLE, *words)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert next(tmp_path.glob("bench-*/report.html")).stat().st_size > 10_000
 
 
 def test_the_parity_gate_runs_with_no_workstation_library(installed, tmp_path, study):

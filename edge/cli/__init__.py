@@ -25,6 +25,7 @@ COMMANDS = {
     "clinic": Command("eyedge.cli.clinic", "serve the operator's web app"),
     "oct": Command("eyedge.cli.oct", "measure OCT scans of the optic nerve head"),
     "doctor": Command("eyedge.cli.doctor", "check this device, and say which back end will serve"),
+    "bench": Command("eyedge.evaluation.speed.command", "time this device, and check its parity"),
     "inspect": Command("eyedge.cli.inspect", "explain a pack"),
     "build": Command("eyedge.cli.build", "build a pack's engines, and show each layer's precision"),
     "parity": Command("eyedge.calibration.parity_command", "check that this device keeps parity"),

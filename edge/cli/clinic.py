@@ -15,7 +15,7 @@ from eyedge.capture import Feed, Source, open_source
 from eyedge.capture.cameras import silence_opencv
 from eyedge.capture.folder import WatchedFolder
 from eyedge.cli.options import add_runner_options
-from eyedge.clinic import demo, memory
+from eyedge.clinic import demo
 from eyedge.clinic.record import accounts
 from eyedge.clinic.record.store import DATABASE, Store
 from eyedge.clinic.record.workflow import Place
@@ -26,6 +26,7 @@ from eyedge.clinic.web.app import create_app
 from eyedge.clinic.web.server import Listener, Tls
 from eyedge.clinic.web.sessions import Sessions
 from eyedge.errors import EyedgeError
+from eyedge.runtime import memory
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,17 +7,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from eyedge.cli.formats import FORMATS, Extras
 from eyedge.cli.options import add_disc_crops_option, add_runner_options
 from eyedge.errors import EyedgeError
 from eyedge.imaging import find_images
 from eyedge.imaging.encode import save_picture
 from eyedge.imaging.files import unique_stem
+from eyedge.runtime import memory
 from eyedge.screening import Examination, Screener
 
-_BAR_FROM_FILES = 10
+_MANY_FILES = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,19 +43,30 @@ def run(arguments: argparse.Namespace) -> int:
     for folder in filter(None, (arguments.heatmaps, arguments.discs)):
         folder.mkdir(parents=True, exist_ok=True)
     chosen = arguments.pack, arguments.backend, arguments.precision, arguments.disc_crops
-    with Screener(*chosen) as screener:
+    memory.share_arenas()
+    with Screener(*chosen, bulk=len(files) >= _MANY_FILES) as screener:
         output = FORMATS[arguments.format](sys.stdout, screener, files)
         output.begin()
-        hidden = len(files) < _BAR_FROM_FILES or not sys.stderr.isatty()
         examined = screener.examine_many(files)
-        for each in tqdm(examined, total=len(files), unit="image", leave=False, disable=hidden):
+        for each in _with_bar(examined, len(files)):
             decisions[each.result.decision] += 1
             extras = _extras(each, arguments.heatmaps, arguments.discs)
-            with tqdm.external_write_mode():
-                output.write(each.result, extras)
-                sys.stdout.flush()
+            output.write(each.result, extras)
+            sys.stdout.flush()
         output.end(decisions)
     return 1 if decisions["error"] else 0
+
+
+def _with_bar(examined: Iterator[Examination], total: int) -> Iterator[Examination]:
+    """Show progress on a terminal, and hide it while each result is written."""
+    if total < _MANY_FILES or not sys.stderr.isatty():
+        yield from examined
+        return
+    from tqdm import tqdm  # a twentieth of start-up
+
+    for each in tqdm(examined, total=total, unit="image", leave=False):
+        with tqdm.external_write_mode():
+            yield each
 
 
 def _extras(examination: Examination, heatmaps: Path | None, discs: Path | None) -> Extras:

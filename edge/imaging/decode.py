@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from eyedge.errors import ImageError
 from eyedge.imaging.fundus import Pixels
+from eyedge.stages import stage
 
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 MAX_FILE_BYTES = 512 * 2**20
@@ -38,6 +39,7 @@ class ImageFile:
     `data` is its content, for one that has been read already.
     """
 
+    @stage("decode")
     def __init__(self, path: Path, data: bytes | None = None) -> None:
         self.path = path
         self.data = read_file(path) if data is None else data
@@ -85,6 +87,7 @@ class ImageFile:
         factors = (8, 4, 2) if self._scalable else ()
         return next((factor for factor in factors if extent >= wanted * factor), 1)
 
+    @stage("decode")
     def decode(self, reduction: int) -> Pixels:
         """Decode upright, `reduction` times smaller than stored."""
         try:

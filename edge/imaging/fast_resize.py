@@ -18,7 +18,9 @@ _OPTIONS = {
 
 def fast_resize(preprocess: Preprocess, square: Pixels) -> Pixels:
     """Bring a padded crop to the network's size."""
-    side, resizer = preprocess.side, simd.Resizer()
+    if len(square) == (side := preprocess.side):
+        return square
+    resizer = simd.Resizer()
     image = simd.ImageData(len(square), len(square), _RGB, square.tobytes())
     # Across and then down, as Pillow goes, so that rounding and clipping fall the same way.
     for height in (len(square), side):

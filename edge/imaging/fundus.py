@@ -15,6 +15,7 @@ from eyedge.imaging.outline import (
     is_warm_at_its_edge,
     patches,
 )
+from eyedge.stages import stage
 
 Pixels = NDArray[np.uint8]
 """An RGB image, shaped (height, width, 3)."""
@@ -29,6 +30,7 @@ SHORTEST_CHORD = 6  # lit pixels in a line at the field's edge
 NARROWEST_FIELD = 0.3  # shorter side over longer side
 FAINTEST_TEXT = 96
 _LENS_SIDE = 112
+_BLACK_PIXEL = np.zeros(3)
 
 
 class Box(NamedTuple):
@@ -59,6 +61,7 @@ def crop_fundus(frame: Pixels) -> Pixels | None:
     return None if field is None else field.pixels
 
 
+@stage("locate")
 def find_field(frame: Pixels) -> Field | None:
     """Find the largest lit area, or the lens within it.
 
@@ -66,11 +69,11 @@ def find_field(frame: Pixels) -> Field | None:
     """
     step = max(1, max(frame.shape[:2]) // THUMBNAIL_SIDE)
     thumbnail = brightness(small := _thumbnail(frame, step))
-    surround = int(np.sort(thumbnail[[0, 0, -1, -1], [0, -1, 0, -1]])[1])
+    surround = sorted(thumbnail.item(y, x) for y in (0, -1) for x in (0, -1))[1]
     level = LIT_MARGIN + (surround if BLACK < surround <= BRIGHTEST_SURROUND else 0)
     # A bright field scatters a glow onto its surround, which must not widen the crop.
-    if (bright := thumbnail[thumbnail > level]).size:
-        level = max(level, int(GLOW * np.median(bright)))
+    brighter = cv2.calcHist([thumbnail], [0], None, [256], [0, 256]).ravel()[level + 1 :].cumsum()
+    level = max(level, int(GLOW * (level + 1 + brighter.searchsorted(brighter[-1] / 2))))
 
     # Opening removes burnt-in text and specks, and the bridges that would join them to the field.
     lit = cv2.morphologyEx((thumbnail > level).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
@@ -136,10 +139,10 @@ def _exact(frame: Pixels, hull: Points, step: int, level: int) -> Box:
 
 def _dark_lines(strip: Pixels, level: int, axis: int, inwards: int) -> int:
     """Count the lines before the first that crosses the field, not just noise or ringing."""
-    dark = cv2.inRange(strip, np.zeros(3), np.full(3, float(level)))
+    dark = cv2.inRange(strip, _BLACK_PIXEL, _BLACK_PIXEL + level)
     unlit = cv2.reduce(dark, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()[::inwards] // 255
     crossed = strip.shape[axis] - unlit >= SHORTEST_CHORD
-    return int(np.argmax(crossed)) if crossed.any() else len(crossed)
+    return first if crossed[first := int(crossed.argmax())] else len(crossed)
 
 
 def _lens(frame: Pixels, area: Box, is_round: bool) -> Circle | None:

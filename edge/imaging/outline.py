@@ -26,7 +26,9 @@ class Circle(NamedTuple):
 
     def misses(self, points: Points) -> NDArray[np.float64]:
         """How far each point is from the circumference, in radii."""
-        return np.asarray(np.abs(np.hypot(*(points - self[:2]).T) / self.radius - 1))
+        return np.asarray(
+            np.abs(np.hypot(points[:, 0] - self.x, points[:, 1] - self.y) / self.radius - 1)
+        )
 
     def points(self, scale: float = 1) -> Points:
         """Evenly spaced points on the circumference of a concentric circle."""
@@ -53,13 +55,15 @@ def patches(mask: NDArray[Any]) -> list[Patch]:
 
 def fit_circle(hull: Points) -> Circle:
     """The circle through most corners of a convex hull. A straight cut adds no corners."""
-    points = hull.astype(np.float64)
-    terms, weights = np.c_[2 * points, np.ones(len(points))], np.ones((len(points), 1))
-    squares = (points**2).sum(axis=1, keepdims=True)
-    for _ in range(3):
-        x, y, rest = np.linalg.lstsq(terms * weights, squares * weights, rcond=None)[0].ravel()
+    system = weighted = np.array(
+        [(2 * x, 2 * y, 1, x * x + y * y) for x, y in hull.tolist()], float
+    )
+    for lap in range(3):
+        solution = cv2.solve(weighted[:, :3], weighted[:, 3:], flags=cv2.DECOMP_SVD)[1]
+        x, y, rest = solution.ravel().tolist()
         circle = Circle(x, y, max(rest + x * x + y * y, 1) ** 0.5)
-        weights = 1 / (1 + (circle.misses(points)[:, None] / 0.04) ** 2)
+        if lap < 2:
+            weighted = system / (1 + (circle.misses(hull)[:, None] / 0.04) ** 2)
     return circle
 
 

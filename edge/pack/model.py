@@ -98,7 +98,13 @@ class Output(Record, frozen=True):
 
     def probability(self, logits: ArrayLike) -> NDArray[np.float64]:
         """The probability of each logit."""
-        return sigmoid(self.slope * np.asarray(logits, np.float64) + self.intercept)
+        return probabilities([self], np.asarray(logits)[..., None])[..., 0]
+
+
+def probabilities(outputs: Iterable[Output], logits: ArrayLike) -> NDArray[np.float64]:
+    """The probability of each logit, where the last axis goes through `outputs`."""
+    slopes, intercepts = np.array([(output.slope, output.intercept) for output in outputs]).T
+    return sigmoid(slopes * np.asarray(logits, np.float64) + intercepts)
 
 
 class Evidence(Record, frozen=True):

@@ -4,7 +4,7 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from eyedge.errors import BackendError
 from eyedge.imaging import Pixels, Subject
 from eyedge.pack import GraphFile, Network
 from eyedge.pack.model import INPUT
+from eyedge.stages import stage
 
 Logits = dict[str, NDArray[np.float32]]
 """Each model's outputs, by model name."""
@@ -54,8 +55,12 @@ class Runner(ABC):
     def __init__(self, networks: Sequence[Network], segmenter: GraphFile | None) -> None:
         self.networks, self.segmenter = tuple(networks), segmenter
         self.graphs: tuple[GraphFile, ...] = (*networks, *filter(None, [segmenter]))
-        self._lock = threading.Lock()
+        self._lock: AbstractContextManager[object] = threading.Lock()
         self._closed = False
+
+    @classmethod  # noqa: B027
+    def require_hardware(cls) -> None:
+        """Raise BackendUnavailableError if this machine lacks what the back end runs on."""
 
     def run(self, crop: Pixels, view: Subject = "fundus") -> Logits:
         """Return the logits of every network with that view, all finite, or raise BackendError."""
@@ -65,7 +70,7 @@ class Runner(ABC):
 
     def infer(self, crop: Pixels, models: Collection[str]) -> Inference:
         """As `run`, with evidence maps, for the models of those names."""
-        chosen = tuple(n for n, each in enumerate(self.networks) if each.model.name in models)
+        chosen = self._places(models)
         if crop.dtype != np.uint8 or crop.ndim != 3 or crop.shape[2] != 3 or not crop.size:
             raise BackendError(f"got {crop.dtype} {crop.shape}, wanted uint8 (height, width, 3)")
         with self._turn():
@@ -82,6 +87,11 @@ class Runner(ABC):
             if maps and np.isfinite(maps[0]).all():
                 found.evidence[model.name] = maps[0][0]
         return found
+
+    def time_networks(self, crop: Pixels, models: Collection[str], runs: int) -> list[float]:
+        """The seconds of each run of those networks alone, with their inputs already in place."""
+        with self._turn():
+            return self._time(crop, self._places(models), runs)
 
     def segment(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the segmenter's logits, all finite, or raise BackendError."""
@@ -101,9 +111,12 @@ class Runner(ABC):
                 self._closed = True
                 self._close()
 
+    def _places(self, models: Collection[str]) -> tuple[int, ...]:
+        return tuple(n for n, each in enumerate(self.networks) if each.model.name in models)
+
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        with self._lock:
+        with self._lock, stage("networks"):
             if self._closed:
                 raise BackendError(f"{self.name} has been closed")
             try:
@@ -121,6 +134,9 @@ class Runner(ABC):
     @abstractmethod
     def _run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
         """Return the outputs of the networks at those places, in arrays of their own."""
+
+    @abstractmethod
+    def _time(self, crop: Pixels, chosen: tuple[int, ...], runs: int) -> list[float]: ...
 
     @abstractmethod
     def _close(self) -> None: ...

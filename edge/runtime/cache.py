@@ -19,11 +19,11 @@ def entry(kind: str, *key: object) -> Path:
 def read(path: Path) -> bytes | None:
     """Return an entry's content, or None if it is absent or damaged."""
     try:
-        sealed = path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            seal, content = file.read(_SEAL_BYTES), file.readall()
     except FileNotFoundError:
         return None
-    content = sealed[_SEAL_BYTES:]
-    return content if hashlib.sha256(content).digest() == sealed[:_SEAL_BYTES] else None
+    return content if hashlib.sha256(content).digest() == seal else None
 
 
 def write(path: Path, content: bytes) -> None:

@@ -1,7 +1,10 @@
-"""What the CPU back ends share: preprocessing on the host."""
+"""What the CPU back ends share: preprocessing on the host, and lanes."""
 
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,31 +13,51 @@ from eyedge.imaging import Pixels, Preprocess
 from eyedge.imaging.preprocess import pad_square
 from eyedge.pack import GraphFile, Network
 from eyedge.runtime.base import Runner, Tensors
+from eyedge.stages import stage
 
-Forward = Callable[[NDArray[np.float32]], Tensors]
+Forward = Callable[[NDArray[Any]], Tensors]
 
 
 class CpuRunner(Runner):
-    """Prepares each distinct input once, then runs the networks in turn."""
+    """Prepares each distinct input once, then runs the networks in turn.
 
-    def __init__(self, networks: Sequence[Network], segmenter: GraphFile | None) -> None:
+    With several `lanes`, that many calls run side by side, each on its share of the cores. Each
+    takes longer, but no core waits for another after every layer.
+    """
+
+    def __init__(
+        self, networks: Sequence[Network], segmenter: GraphFile | None, lanes: int = 1
+    ) -> None:
         super().__init__(networks, segmenter)
+        self._lanes = lanes
+        if lanes > 1:
+            self._lock = nullcontext()
         self._segmenter = self._load(segmenter) if segmenter else None
-        self._loaded = [(network.model.preprocess, self._load(network)) for network in networks]
+        self._loaded = [self._load(network) for network in networks]
 
     @abstractmethod
-    def _load(self, network: GraphFile) -> Forward: ...
+    def _load(self, network: GraphFile) -> Forward:
+        """Return a function that threads may share. A `Network`'s takes what `_prepare` gives."""
 
-    def _resize(self, preprocess: Preprocess, square: Pixels) -> Pixels:
-        return preprocess.resize(square)
+    @abstractmethod
+    def _prepare(self, preprocess: Preprocess, square: Pixels) -> NDArray[Any]: ...
 
     def _run(self, crop: Pixels, chosen: tuple[int, ...]) -> list[Tensors]:
-        square, loaded = pad_square(crop), [self._loaded[index] for index in chosen]
-        inputs = {
-            preprocess: preprocess.normalise(self._resize(preprocess, square))
-            for preprocess in {preprocess for preprocess, _ in loaded}
-        }
-        return [forward(inputs[preprocess]) for preprocess, forward in loaded]
+        return [forward(given) for forward, given in self._fed(crop, chosen)]
+
+    def _time(self, crop: Pixels, chosen: tuple[int, ...], runs: int) -> list[float]:
+        fed, stamps = self._fed(crop, chosen), [time.perf_counter()]
+        for _ in range(runs):
+            for forward, given in fed:
+                forward(given)
+            stamps.append(time.perf_counter())
+        return list(np.diff(stamps).tolist())
+
+    @stage("resize")
+    def _fed(self, crop: Pixels, chosen: tuple[int, ...]) -> list[tuple[Forward, NDArray[Any]]]:
+        square, wanted = pad_square(crop), {n: self.networks[n].model.preprocess for n in chosen}
+        inputs = {each: self._prepare(each, square) for each in set(wanted.values())}
+        return [(self._loaded[index], inputs[each]) for index, each in wanted.items()]
 
     def _segment(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]:
         assert self._segmenter is not None

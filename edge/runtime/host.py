@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import platformdirs
@@ -16,6 +17,11 @@ def l4t_release() -> tuple[int, ...] | None:
         return None
     found = re.search(r"R(\d+).*?REVISION: ([\d.]*\d)", L4T_RELEASE_FILE.read_text())
     return (int(found[1]), *map(int, found[2].split("."))) if found else None
+
+
+def usable_cores() -> int:
+    """How many cores this process may run on."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def has_nvidia_gpu() -> bool:

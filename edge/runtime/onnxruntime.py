@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
+from eyedge.imaging import Pixels, Preprocess
 from eyedge.pack import GraphFile
 from eyedge.pack.model import INPUT
 from eyedge.runtime.base import Layer, check_signature, precision_of
 from eyedge.runtime.cpu import CpuRunner, Forward
+from eyedge.runtime.host import usable_cores
 
 
-def open_session(graph: Path, simulate: bool = False, profile: Path | None = None) -> Any:
+def open_session(
+    graph: Path, simulate: bool = False, profile: Path | None = None, threads: int = 0
+) -> Any:
     """Load an ONNX file for the CPU.
 
     `simulate` computes Q/DQ pairs in float. A TensorRT INT8 graph needs that here, because ONNX
     Runtime's integer kernels give wrong answers for it.
     """
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level, options.intra_op_num_threads = 3, threads
     # Sessions run in turn, and one that spins after its run takes cores from the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.disable_quant_qdq", str(int(simulate)))
@@ -48,8 +53,12 @@ class OnnxRuntimeRunner(CpuRunner):
             if event["name"].endswith("_kernel_time")
         ]
 
+    def _prepare(self, preprocess: Preprocess, square: Pixels) -> NDArray[np.float32]:
+        return preprocess.normalise(preprocess.resize(square))
+
     def _load(self, network: GraphFile) -> Forward:
-        session = open_session(network.path)
+        # A session's pool serves all of its callers, and each caller works too.
+        session = open_session(network.path, threads=max(1, usable_cores() - self._lanes + 1))
         check_signature(
             network,
             {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import openvino
 from numpy.typing import NDArray
+from openvino import opset13 as ops
 
 from eyedge.imaging import Pixels, Preprocess
 from eyedge.imaging.fast_resize import fast_resize
@@ -16,23 +17,25 @@ from eyedge.runtime import cache
 from eyedge.runtime.base import Layer, Tensors, check_signature, precision_of
 from eyedge.runtime.cpu import CpuRunner, Forward
 
-# Left to itself OpenVINO computes float layers in BF16 where it can, which moves probabilities.
+# Left to itself OpenVINO computes float layers in BF16 where it can, which loses parity.
 _SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
 _LAYER_FACTS = ("layerType", "runtimePrecision")
 _CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 
 
 def compile_graph(graph: Path) -> Any:
-    """Compile an ONNX file for this CPU."""
+    """Compile an ONNX file for this CPU, as it is."""
     return openvino.Core().compile_model(graph, "CPU", _SETTINGS)
 
 
 class OpenVinoRunner(CpuRunner):
     name = "openvino"
 
-    def __init__(self, networks: Sequence[Network], segmenter: GraphFile | None) -> None:
+    def __init__(
+        self, networks: Sequence[Network], segmenter: GraphFile | None, lanes: int = 1
+    ) -> None:
         self._core = openvino.Core()
-        super().__init__(networks, segmenter)
+        super().__init__(networks, segmenter, lanes)
 
     def layers(self, network: GraphFile) -> list[Layer]:
         layers = []
@@ -42,33 +45,72 @@ class OpenVinoRunner(CpuRunner):
                 layers.append(Layer(step.get_friendly_name(), kind, precision_of(types)))
         return layers
 
-    def _resize(self, preprocess: Preprocess, square: Pixels) -> Pixels:
-        return fast_resize(preprocess, square)
+    def _prepare(self, preprocess: Preprocess, square: Pixels) -> Pixels:
+        return fast_resize(preprocess, square).reshape(preprocess.side, -1)
 
     def _compiled(self, network: GraphFile) -> Any:
         """Compiling takes longer than the rest of start-up, so the result is cached."""
+        preprocess = network.model.preprocess if isinstance(network, Network) else None
+        settings = _SETTINGS | {"NUM_STREAMS": str(self._lanes)}
+
+        def compile_now() -> Any:
+            model = self._core.read_model(network.path)
+            check_signature(network, _signature(model, {INPUT, *network.outputs}))
+            fed = _taking_pixels(model, preprocess) if preprocess else model
+            return self._core.compile_model(fed, "CPU", settings)
+
         cpu = [self._core.get_property("CPU", name) for name in _CPU_IDENTITY]
-        entry = cache.entry("openvino", network.digest, openvino.__version__, cpu, _SETTINGS)
+        key = network.digest, network.shapes, preprocess, openvino.__version__, cpu, _SETTINGS
         try:
             blob = cache.read_or_build(
-                entry, lambda: compile_graph(network.path).export_model().getvalue()
+                cache.entry("openvino", *key), lambda: compile_now().export_model().getvalue()
             )
         except OSError:  # a full or read-only disk costs only time
-            return compile_graph(network.path)
-        return self._core.import_model(blob, "CPU", _SETTINGS)
+            return compile_now()
+        return self._core.import_model(blob, "CPU", settings)
 
     def _load(self, network: GraphFile) -> Forward:
         compiled = self._compiled(network)
-        signature, names = {}, network.outputs
-        for port in (*compiled.inputs, *compiled.outputs):
-            # A port also takes the names of the tensors that OpenVINO merged into it.
-            name = min(port.names & {INPUT, *names} or port.names)
-            signature[name] = (np.dtype(port.element_type.to_dtype()).name, tuple(port.shape))
-        check_signature(network, signature)
-        request = compiled.create_infer_request()
+        ports = [compiled.output(name) for name in network.outputs]
 
-        def forward(tensor: NDArray[np.float32]) -> Tensors:
-            results = request.infer([tensor], share_inputs=True)
-            return [results[name] for name in names]
+        def forward(given: NDArray[Any]) -> Tensors:
+            request = compiled.create_infer_request()
+            results = request.infer([given], share_inputs=True)
+            return [results[port] for port in ports]
 
         return forward
+
+
+def _signature(model: Any, names: set[str]) -> dict[str, tuple[str, tuple[int, ...]]]:
+    signature = {}
+    for port in (*model.inputs, *model.outputs):
+        # A port also takes the names of the tensors that OpenVINO merged into it.
+        name = min(port.names & names or port.names)
+        signature[name] = (np.dtype(port.element_type.to_dtype()).name, tuple(port.shape))
+    return signature
+
+
+def _taking_pixels(model: Any, preprocess: Preprocess) -> Any:
+    """The same network, fed rows of 8-bit RGB.
+
+    Its kernels keep channels last, so once normalisation has taken in the per-channel steps
+    that begin the graph, nothing is left to transpose.
+    """
+    at, side = model.get_parameters()[0].output(0), preprocess.side
+    gain, offset = (each.astype(np.float64) for each in preprocess.affine())
+    while len(readers := at.get_target_inputs()) == 1:
+        step = next(iter(readers)).get_node()
+        if (kind := step.get_type_name()) not in ("Multiply", "Add"):
+            break
+        operand = step.input_value(1).get_node()
+        if operand.get_type_name() != "Constant" or list(operand.shape) != [1, 3, 1, 1]:
+            break
+        by, at = operand.get_data().ravel(), step.output(0)
+        gain, offset = (gain * by, offset * by) if kind == "Multiply" else (gain, offset + by)
+    rows = ops.parameter([side, side * 3], np.uint8, INPUT)
+    gains, offsets = (np.tile(each, side).astype(np.float32) for each in (gain, offset))
+    scaled = ops.add(ops.multiply(ops.convert(rows, np.float32), gains), offsets)
+    tensor = ops.transpose(ops.reshape(scaled, [1, side, side, 3], False), [0, 3, 1, 2])
+    for reader in readers:
+        reader.replace_source_output(tensor.output(0))
+    return openvino.Model(model.get_results(), [rows])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eyedge.imaging import View
-from eyedge.pack.model import Model, sigmoid
+from eyedge.pack.model import Model, probabilities, sigmoid
 from eyedge.pack.rules import Rules
 from eyedge.runtime import Logits
 from eyedge.screening import measures
@@ -34,8 +34,8 @@ def grade(rules: Rules, logits: Logits, diameter: int, view: View | None = None)
     """
     if rules.gate is None:
         return Quality(1.0, gradable=True, reasons=[])
-    outputs = zip(rules.outputs[rules.gate], logits[rules.gate], strict=True)
-    scored = [(output, float(output.probability(logit))) for output, logit in outputs]
+    outputs = rules.outputs[rules.gate]
+    scored = list(zip(outputs, probabilities(outputs, logits[rules.gate]).tolist(), strict=True))
     scores = {output.name: score for output, score in scored}
     failed = {output.name for output, score in scored if not score >= output.threshold}
     if "retina" in failed:
@@ -74,10 +74,11 @@ def decide(rules: Rules, frames: Sequence[Logits], quality: Quality) -> Verdict:
             quality = flawed(quality, "no_disc") if quality.gradable else quality
             continue
         outputs, table = rules.outputs[model], np.array([frame[model] for frame in frames])
-        fused = table.mean(axis=0) + table.std(axis=0) / 2
-        for output, mean, most in zip(outputs, fused, table.max(axis=0), strict=True):
-            confident = in_colour and bool(output.probability(most) >= (output.confident or 2))
-            probability = float(output.probability(most if confident else mean))
+        fused = table.mean(axis=0) + table.std(axis=0) / 2 if len(table) > 1 else table[0]
+        both = probabilities(outputs, [fused, table.max(axis=0)]).tolist()
+        for output, mean, most in zip(outputs, *both, strict=True):
+            confident = in_colour and most >= (output.confident or 2)
+            probability = most if confident else mean
             positive = not probability < output.threshold
             findings[output.name] = Finding(probability, output.threshold, positive, confident)
     return Verdict(_decision(quality.gradable, findings), quality, findings)

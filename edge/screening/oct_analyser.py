@@ -17,7 +17,7 @@ from eyedge.oct.measure import Working, measure
 from eyedge.oct.readers import read
 from eyedge.oct.scan import BScan, Given, Scans
 from eyedge.pack import Pack, Precision
-from eyedge.runtime import Runner, open_runner
+from eyedge.runtime import Runner, bulk_lanes, open_runner
 from eyedge.screening.decision import decide
 from eyedge.screening.oct_result import LayerSource, OctAnalysis, OctResult
 from eyedge.screening.result import Quality
@@ -89,7 +89,7 @@ class OctAnalyser:
 
     def _open(self) -> tuple[Runner, Precision]:
         with self._opening:
-            self._opened = self._opened or open_runner(self.pack, *self._wanted)
+            self._opened = self._opened or open_runner(self.pack, *self._wanted, bulk_lanes())
             return self._opened
 
     def _analyse(
@@ -132,8 +132,7 @@ class OctAnalyser:
             mask = net.feed.segment(forward, scan.pixels, (scan.depth, scan.step))
             return found_in.without_strays(mask, net.classes)
 
-        # One scan's logits become a mask while the next is in the network.
-        with ThreadPoolExecutor(2, thread_name_prefix="eyedge-oct") as pool:
+        with ThreadPoolExecutor(bulk_lanes(), thread_name_prefix="eyedge-oct") as pool:
             return list(pool.map(segment, scans.bscans)), net.classes
 
     def _classify(self, working: Working, result: OctResult) -> None:

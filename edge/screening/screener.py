@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -12,12 +12,10 @@ from eyedge.imaging import Source, View, load_view
 from eyedge.imaging.disc import crop_disc
 from eyedge.imaging.photograph import load_whole
 from eyedge.pack import Pack, Precision
-from eyedge.runtime import Inference, Logits, open_runner
+from eyedge.runtime import Inference, Logits, bulk_lanes, open_runner
 from eyedge.screening.decision import Verdict, applies, decide, grade, phenotypes, unseen
 from eyedge.screening.examination import Examination
 from eyedge.screening.result import Quality, Result
-
-_MOST_DECODERS = 4
 
 
 class Screener:
@@ -28,6 +26,8 @@ class Screener:
         backend: "tensorrt", "openvino" or "onnxruntime", or "auto" for the fastest that works.
         precision: "fp32", "fp16" or "int8". The default is the narrowest that the pack has.
         disc_crops: whether each input is a crop of the optic disc, for the pack's disc models.
+        bulk: give each image a core of its own. `screen_many` then gets through more files in a
+            second, with the same results, and `screen` is slower.
 
     Raises:
         EyedgeError: the pack is invalid, or no permitted back end reproduces its golden outputs.
@@ -39,6 +39,7 @@ class Screener:
         backend: str = "auto",
         precision: Precision | None = None,
         disc_crops: bool = False,
+        bulk: bool = False,
     ) -> None:
         self.pack = Pack(pack)
         models = self.pack.manifest.models
@@ -47,8 +48,9 @@ class Screener:
         if disc_crops and all(model.refines for model in self._of_disc):
             raise PackError(f"{self.pack.source}: has no detector or phenotype for a disc alone")
         self._disc_crops, self._load = disc_crops, load_whole if disc_crops else load_view
-        self._runner, self.precision = open_runner(self.pack, backend, precision)
-        self.backend = self._runner.name
+        self._bulk, lanes = bulk, bulk_lanes() if bulk else 1
+        self.runner, self.precision = open_runner(self.pack, backend, precision, lanes)
+        self.backend = self.runner.name
         self._side, self._rules = self.pack.manifest.side, self.pack.manifest.rules
         # Halving blurs a little, which stops mattering well above the gate's own size.
         self._gate_side = self.pack.manifest.gate.preprocess.side * 7 // 4
@@ -58,28 +60,43 @@ class Screener:
         return self.examine(source).result
 
     def screen_many(self, sources: Iterable[Source]) -> Iterator[Result]:
-        """Yield each source's result in order, decoding the next few files meanwhile."""
+        """Yield each source's result in order, working on the next few files meanwhile."""
         return (examination.result for examination in self.examine_many(sources))
 
     def examine(self, source: Source) -> Examination:
         """As `screen`, keeping what heat maps are drawn from."""
-        return self._examine(source, lambda: self._load(source, self._side))
+        inference = Inference({}, {})
+        try:
+            if (view := self._load(source, self._side)) is None:
+                verdict = unseen("retake", "no_fundus")
+            elif self._disc_crops:
+                alone = [model.name for model in self._of_disc if not model.refines]
+                inference = self.runner.infer(view.pixels, alone)
+                verdict = decide(self._rules, [inference.logits], Quality(0, False, ["disc_only"]))
+            else:
+                inference = self.runner.infer(view.pixels, self._whole)
+                verdict = self._judge(view, inference)
+        except (ImageError, BackendError) as error:
+            return self.failure(source, error)
+        result = self._result(verdict, _file(source), [inference.logits])
+        return Examination(result, view, inference, self.runner)
 
     def examine_many(self, sources: Iterable[Source]) -> Iterator[Examination]:
         """As `screen_many`, keeping what heat maps are drawn from."""
-        decoders = min(_MOST_DECODERS, os.cpu_count() or 1)
-        waiting: deque[tuple[Source, Future[View | None]]] = deque()
+        lanes = bulk_lanes()
+        waiting: deque[Future[Examination]] = deque()
 
         def finish(keep: int) -> Iterator[Examination]:
             while len(waiting) > keep:
-                source, view = waiting.popleft()
-                yield self._examine(source, view.result)
+                yield waiting.popleft().result()
 
-        with ThreadPoolExecutor(decoders, thread_name_prefix="eyedge-decode") as pool:
+        with ThreadPoolExecutor(lanes, thread_name_prefix="eyedge-lane") as pool:
             for source in sources:
-                waiting.append((source, pool.submit(self._load, source, self._side)))
                 # A camera may refill an array as soon as the next source is asked for.
-                yield from finish(keep=0 if isinstance(source, np.ndarray) else decoders)
+                own = source.copy() if self._bulk and isinstance(source, np.ndarray) else source
+                waiting.append(pool.submit(self.examine, own))
+                live = isinstance(source, np.ndarray) and not self._bulk
+                yield from finish(keep=0 if live else lanes)
             yield from finish(keep=0)
 
     def gate(self, source: Source) -> tuple[Quality, View | None]:
@@ -91,7 +108,7 @@ class Screener:
         if (view := load_view(source, self._side)) is None:
             return unseen("retake", "no_fundus").quality, None
         view = view.reduced(self._gate_side)
-        logits = self._runner.infer(view.pixels, [self.pack.manifest.gate.name]).logits
+        logits = self.runner.infer(view.pixels, [self.pack.manifest.gate.name]).logits
         return grade(self._rules, logits, view.diameter, view), view
 
     def fuse(self, frames: Sequence[Examination]) -> Result:
@@ -106,11 +123,11 @@ class Screener:
     def failure(self, source: Source, error: Exception) -> Examination:
         """The outcome for a source that could not be screened."""
         result = self._result(unseen("error", "error"), _file(source), error=str(error))
-        return Examination(result, None, Inference({}, {}), self._runner)
+        return Examination(result, None, Inference({}, {}), self.runner)
 
     def close(self) -> None:
         """Free the back end. `with Screener() as screener` does it for you."""
-        self._runner.close()
+        self.runner.close()
 
     def __enter__(self) -> "Screener":
         return self
@@ -118,30 +135,13 @@ class Screener:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _examine(self, source: Source, load: Callable[[], View | None]) -> Examination:
-        inference = Inference({}, {})
-        try:
-            if (view := load()) is None:
-                verdict = unseen("retake", "no_fundus")
-            elif self._disc_crops:
-                alone = [model.name for model in self._of_disc if not model.refines]
-                inference = self._runner.infer(view.pixels, alone)
-                verdict = decide(self._rules, [inference.logits], Quality(0, False, ["disc_only"]))
-            else:
-                inference = self._runner.infer(view.pixels, self._whole)
-                verdict = self._judge(view, inference)
-        except (ImageError, BackendError) as error:
-            return self.failure(source, error)
-        result = self._result(verdict, _file(source), [inference.logits])
-        return Examination(result, view, inference, self._runner)
-
     def _judge(self, view: View, inference: Inference) -> Verdict:
         """Decide, after adding to `inference` what those disc models say that are called for."""
         rules, logits = self._rules, inference.logits
 
         def look_closer(names: list[str]) -> None:
             if names and view.disc:
-                closer = self._runner.infer(crop_disc(view.pixels, view.disc), names)
+                closer = self.runner.infer(crop_disc(view.pixels, view.disc), names)
                 logits.update(closer.logits)
                 inference.evidence.update(closer.evidence)
 

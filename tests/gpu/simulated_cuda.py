@@ -1,7 +1,8 @@
 """A stand-in for `pycuda.driver` and the CUDA graph calls, strict where a GPU is.
 
-Device memory is host memory. Work runs only at `synchronize`, a graph replays the addresses that
-it recorded, and freed memory or a call from outside the context is an error.
+Device memory is host memory. Work runs only at `synchronize`, and only what that stream is ordered
+after, latest first. A graph replays the addresses that it recorded. Freed memory, a call from
+outside the context, and a capture with a stream left unjoined are errors.
 """
 
 import ctypes
@@ -39,16 +40,31 @@ class _Allocation:
         del self._gpu.allocations[int(self)]
 
 
+class _Step:
+    """Work that runs once, after the steps that it waits for."""
+
+    def __init__(self, after, kind=None, work=None):
+        self.after, self.kind, self.work = [step for step in after if step], kind, work
+
+    def in_order(self, seen):
+        if self not in seen:
+            seen.add(self)
+            for step in reversed(self.after):
+                yield from step.in_order(seen)
+            yield self
+
+
 class SimulatedCuda:
     Error = Error
     host_alloc_flags = SimpleNamespace(DEVICEMAP=2)
+    event_flags = SimpleNamespace(DISABLE_TIMING=2)
     device_attribute = SimpleNamespace(INTEGRATED=18)
 
     def __init__(self, kernel_library, integrated):
         self._library, self._integrated = kernel_library, integrated
         self.allocations, self.graphs, self.counts = {}, {}, Counter()
         self.owner, self.retained = None, 0
-        self._pending, self._recording = [], None
+        self._last, self._recording = {}, None  # each stream's newest step; the steps captured
 
     def require_context(self):
         if self.owner != threading.get_ident():
@@ -60,10 +76,12 @@ class SimulatedCuda:
                 return allocation.bytes[address - start :][:size]
         raise Error("an illegal memory access was encountered")
 
-    def enqueue(self, kind, work):
+    def enqueue(self, kind, work, stream, after=None):
         self.require_context()
         self.counts["calls"] += 1
-        (self._pending if self._recording is None else self._recording).append((kind, work))
+        self._last[stream] = step = _Step([self._last[stream], after], kind, work)
+        if self._recording is not None:
+            self._recording.append(step)
 
     # pycuda.driver
 
@@ -83,7 +101,18 @@ class SimulatedCuda:
 
     def Stream(self, flags=0):
         self.require_context()
-        return SimpleNamespace(handle=1234, synchronize=self._synchronize)
+        self._last[handle := 1234 + len(self._last)] = None
+        return SimpleNamespace(
+            handle=handle,
+            synchronize=lambda: self._synchronize(handle),
+            wait_for_event=lambda event: self.enqueue(None, None, handle, event.step),
+        )
+
+    def Event(self, flags=0):
+        self.require_context()
+        event = SimpleNamespace(step=None)
+        event.record = lambda stream: setattr(event, "step", self._last[stream.handle])
+        return event
 
     def mem_alloc(self, size):
         self.require_context()
@@ -95,10 +124,14 @@ class SimulatedCuda:
         return np.asarray(_Allocation(self, shape, mem_flags == self.host_alloc_flags.DEVICEMAP))
 
     def memcpy_htod_async(self, address, host, stream):
-        self.enqueue("upload", lambda: np.copyto(self.memory(address, host.size), host))
+        self.enqueue(
+            "upload", lambda: np.copyto(self.memory(address, host.size), host), stream.handle
+        )
 
     def memcpy_dtoh_async(self, host, address, stream):
-        self.enqueue("download", lambda: np.copyto(host, self.memory(address, host.size)))
+        self.enqueue(
+            "download", lambda: np.copyto(host, self.memory(address, host.size)), stream.handle
+        )
 
     def module_from_buffer(self, cubin):
         self.require_context()
@@ -109,12 +142,14 @@ class SimulatedCuda:
 
     def cuStreamBeginCapture(self, stream, mode):
         self.require_context()
-        self._recording = []
+        self._recording, self._last = [], dict.fromkeys(self._last)
         return (_OK,)
 
     def cuStreamEndCapture(self, stream):
         recorded, self._recording = self._recording, None
-        return _OK, recorded
+        steps, self._last = list(self._last[int(stream)].in_order(set())), dict.fromkeys(self._last)
+        unjoined = driver.CUresult.CUDA_ERROR_STREAM_CAPTURE_UNJOINED
+        return _OK if set(steps) == set(recorded) else unjoined, steps
 
     def cuGraphInstantiate(self, graph, flags):
         handle = object()
@@ -126,9 +161,7 @@ class SimulatedCuda:
         return (_OK,)
 
     def cuGraphLaunch(self, executable, stream):
-        self.require_context()
-        self.counts["calls"] += 1
-        self._pending += self.graphs[executable]
+        self.enqueue(None, lambda: self._perform(self.graphs[executable]), int(stream))
         return (_OK,)
 
     def cuGraphExecDestroy(self, executable):
@@ -144,14 +177,18 @@ class SimulatedCuda:
             detach=lambda: setattr(self, "retained", self.retained - 1),
         )
 
-    def _synchronize(self):
+    def _synchronize(self, stream):
         self.require_context()
         if self._recording is not None:
             raise Error("operation not permitted when stream is capturing")
-        pending, self._pending = self._pending, []
-        for kind, work in pending:
-            self.counts[kind] += 1
-            work()
+        last, self._last = self._last[stream], dict.fromkeys(self._last)
+        self._perform(last.in_order(set()) if last else [])
+
+    def _perform(self, steps):
+        for step in steps:
+            self.counts.update(filter(None, [step.kind]))
+            if step.work:
+                step.work()
 
     def _prepare(self, codes):
         self._library.launch.argtypes = [ctypes.c_void_p, *(_C_TYPES[code] for code in codes)]
@@ -163,4 +200,4 @@ class SimulatedCuda:
             self.memory(tensor, side * side * 12)
             self._library.launch((ctypes.c_int * 4)(*grid, *block[:2]), crop, tensor, side, *rest)
 
-        self.enqueue("kernel", work)
+        self.enqueue("kernel", work, stream.handle)

@@ -37,7 +37,7 @@ def _engine(trt, gpu, graph):
 
     def execute_async_v3(stream_handle):
         assert type(stream_handle) is int
-        gpu.enqueue("engine", compute)
+        gpu.enqueue("engine", compute, stream_handle)
         return addresses.keys() == shapes.keys()
 
     context = create_autospec(trt.IExecutionContext, spec_set=True, instance=True)

@@ -34,6 +34,18 @@ def test_the_gate_runs_no_detector(simulated, healthy):
         assert simulated.counts["engine"] == 1 + 2
 
 
+def test_the_networks_are_timed_with_no_copy_and_no_kernel(simulated, healthy):
+    with Screener(backend="tensorrt") as screener:
+        counts = []
+        for runs in (1, 1, 4):
+            simulated.counts.clear()
+            assert len(screener.runner.time_networks(healthy, ["detector"], runs)) == runs
+            counts.append(simulated.counts.copy())
+        assert counts[2] - counts[1] == {"calls": 3, "engine": 3}
+        assert screener.screen(healthy).decision == "no_referral"
+    _assert_released(simulated)
+
+
 def test_a_screener_that_is_dropped_releases_the_gpu(simulated, healthy):
     assert Screener(backend="tensorrt").screen(healthy).decision == "no_referral"
     gc.collect()

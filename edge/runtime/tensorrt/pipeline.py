@@ -1,7 +1,8 @@
-"""One upload, the preprocessing kernels, every engine and one download, on one stream."""
+"""One upload, the preprocessing kernels, the engines side by side, and one download."""
 
 import json
 import math
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -56,6 +57,8 @@ class Pipeline:
         """Allocate the buffers, and bind each engine to them. A segmenter comes last."""
         networks = [graph for graph in graphs if isinstance(graph, Network)]
         self._stream = cuda.Stream(_NON_BLOCKING)
+        self._branches = [(cuda.Stream(_NON_BLOCKING), _marker()) for _ in networks[1:]]
+        self._fork = _marker()
         self._kernel = Kernel(self._keep(cuda.module_from_buffer(cubin)))
         used = 0
         for network in networks:
@@ -85,7 +88,7 @@ class Pipeline:
         scan, logits = self._buffers[INPUT], self._buffers[OUTPUT]
         scan.host.view(np.float32)[:] = tensor.ravel()
         scan.upload(tensor.nbytes, self._stream)
-        self._execute(-1)
+        self._execute(-1, self._stream)
         logits.download(self._stream)
         self._stream.synchronize()
         return logits.host.view(np.float32).reshape(self._logits.shape).copy()
@@ -117,6 +120,19 @@ class Pipeline:
             for index in chosen
         ]
 
+    def time(self, crop: Pixels, chosen: tuple[int, ...], runs: int) -> list[float]:
+        """The seconds of each replay of those engines alone."""
+        self.run(crop, chosen)
+        graph, stamps = CudaGraph(self._stream, lambda: self._engines(chosen)), []
+        try:
+            for _ in range(runs + 1):
+                graph.launch()
+                self._stream.synchronize()
+                stamps.append(time.perf_counter())
+        finally:
+            graph.free()
+        return list(np.diff(stamps).tolist())
+
     def layers(self, index: int) -> list[Layer]:
         """What the engine inspector says of one engine. A layer's precision is its inputs'."""
         context = self._contexts[index]
@@ -140,7 +156,8 @@ class Pipeline:
         vars(self).pop("_kernel", None)
         while self._handles:
             self._handles.pop()
-        vars(self).pop("_stream", None)
+        for name in ("_fork", "_branches", "_stream"):
+            vars(self).pop(name, None)
 
     def _keep(self, handle: Any) -> Any:
         self._handles.append(handle)
@@ -168,12 +185,24 @@ class Pipeline:
         for preprocess in dict.fromkeys(self._inputs[index] for index in chosen):
             tensor = int(self._tensors[preprocess])
             self._kernel.launch(crop.address, tensor, preprocess, self._stream)
-        for index in chosen:
-            self._execute(index)
+        self._engines(chosen)
         self._buffers["results"].download(self._stream)
 
-    def _execute(self, index: int) -> None:
-        if not self._contexts[index].execute_async_v3(self._stream.handle):
+    def _engines(self, chosen: tuple[int, ...]) -> None:
+        """One image does not fill a GPU, so each engine after the first has a stream of its own."""
+        branches = self._branches[: len(chosen) - 1]
+        if branches:
+            self._fork.record(self._stream)
+        for index, (stream, done) in zip(chosen[1:], branches, strict=True):
+            stream.wait_for_event(self._fork)
+            self._execute(index, stream)
+            done.record(stream)
+        self._execute(chosen[0], self._stream)
+        for _, done in branches:
+            self._stream.wait_for_event(done)
+
+    def _execute(self, index: int, stream: Any) -> None:
+        if not self._contexts[index].execute_async_v3(stream.handle):
             raise BackendError("TensorRT could not enqueue an engine")
 
     def _grow(self, size: int) -> None:
@@ -185,6 +214,10 @@ class Pipeline:
     def _free_graphs(self) -> None:
         while self._graphs:
             self._graphs.popitem()[1].free()
+
+
+def _marker() -> Any:
+    return cuda.Event(cuda.event_flags.DISABLE_TIMING)
 
 
 def _bucket(size: int) -> int:

@@ -32,15 +32,9 @@ class TensorRtRunner(Runner):
         self, networks: Sequence[Network], segmenter: GraphFile | None = None, replay: bool = True
     ) -> None:
         super().__init__(networks, segmenter)
-        try:
-            cuda.init()
-            device = cuda.Device(0)
-        except cuda.Error as error:
-            raise BackendUnavailableError(f"tensorrt finds no CUDA device: {error}") from error
-        architecture = "sm_{}{}".format(*device.compute_capability())
-        cubin = compile_kernel(architecture)
-        gpu = (device.name(), architecture, cuda.get_driver_version())
-        plans = [engine_plan(graph, gpu) for graph in self.graphs]
+        self.require_hardware()
+        device = cuda.Device(0)
+        cubin, plans = compile_kernel(_architecture(device)), plans_for(self.graphs)
 
         mapped = bool(device.get_attribute(cuda.device_attribute.INTEGRATED))
         self._pipeline = pipeline = Pipeline(mapped, replay)
@@ -53,6 +47,14 @@ class TensorRtRunner(Runner):
             self._stop()
             raise
 
+    @classmethod
+    def require_hardware(cls) -> None:
+        try:
+            cuda.init()
+            cuda.Device(0)
+        except cuda.Error as error:
+            raise BackendUnavailableError(f"tensorrt finds no CUDA device: {error}") from error
+
     def layers(self, network: GraphFile) -> list[Layer]:
         pipeline, index = self._pipeline, self.graphs.index(network)
         return list(self._owner.call(lambda: pipeline.layers(index)))
@@ -61,12 +63,27 @@ class TensorRtRunner(Runner):
         pipeline = self._pipeline
         return list(self._owner.call(lambda: pipeline.run(crop, chosen)))
 
+    def _time(self, crop: Pixels, chosen: tuple[int, ...], runs: int) -> list[float]:
+        pipeline = self._pipeline
+        return list(self._owner.call(lambda: pipeline.time(crop, chosen, runs)))
+
     def _segment(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]:
         pipeline = self._pipeline
         return np.asarray(self._owner.call(lambda: pipeline.segment(tensor)))
 
     def _close(self) -> None:
         self._stop()
+
+
+def plans_for(graphs: Sequence[GraphFile]) -> list[bytes]:
+    """Each graph's engine for the first GPU."""
+    device = cuda.Device(0)
+    gpu = (device.name(), _architecture(device), cuda.get_driver_version())
+    return [engine_plan(graph, gpu) for graph in graphs]
+
+
+def _architecture(device: Any) -> str:
+    return "sm_{}{}".format(*device.compute_capability())
 
 
 class _ContextOwner:

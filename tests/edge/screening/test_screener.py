@@ -106,7 +106,17 @@ def test_many_come_back_in_order_around_a_failure(screener, healthy, diseased, s
     assert decisions == ["no_referral", "error", "refer"] * 4
 
 
-def test_a_camera_may_reuse_its_buffer(screener, healthy, diseased):
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_in_bulk_the_results_are_the_same(backend, healthy, diseased, save, monkeypatch):
+    pytest.importorskip(backend)
+    monkeypatch.setattr("eyedge.runtime.select.usable_cores", lambda: 3)
+    files = [save(healthy, "a.png"), "missing.png", save(diseased, "b.png")] * 3
+    with Screener(backend=backend) as single, Screener(backend=backend, bulk=True) as bulk:
+        assert list(bulk.screen_many(files)) == list(map(single.screen, files[:3])) * 3
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+def test_a_camera_may_reuse_its_buffer(bulk, healthy, diseased):
     def frames():
         buffer = np.empty((512, 512, 3), np.uint8)
         buffer[:] = np.pad(diseased, ((35, 36), (0, 0), (0, 0)))
@@ -114,7 +124,8 @@ def test_a_camera_may_reuse_its_buffer(screener, healthy, diseased):
         buffer[:] = cv2.resize(healthy, (512, 512), interpolation=cv2.INTER_AREA)
         yield buffer
 
-    assert [r.decision for r in screener.screen_many(frames())] == ["refer", "no_referral"]
+    with Screener(bulk=bulk) as screener:
+        assert [r.decision for r in screener.screen_many(frames())] == ["refer", "no_referral"]
 
 
 def test_threads_never_get_each_others_results(screener, healthy, diseased):

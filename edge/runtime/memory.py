@@ -1,4 +1,4 @@
-"""Keep glibc from holding on to memory that the clinic has finished with."""
+"""Keep glibc from holding on to memory that has been freed."""
 
 import ctypes
 import platform
