@@ -1,21 +1,25 @@
+"""Inputs, and the table of ratios. Pipelines take turns in laps, so that they share any drift."""
+
+import itertools
 import statistics
 from collections import defaultdict
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
-from eyedge.imaging import SAMPLE, find_images, load_view
+from eyedge.evaluation.speed import hardware
+from eyedge.evaluation.speed.inputs import LARGE, SMALL, stand_ins
+from eyedge.imaging import find_images
 
 TIMINGS = pytest.StashKey[dict]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--photographs", type=Path, help="a folder of 12 MP fundus JPEGs")
-    parser.addoption(
-        "--checkpoint", type=Path, help="the bundled detector's state dict, for PyTorch"
-    )
+    add = parser.addoption
+    add("--photographs", type=Path, help="a folder of 12 MP fundus JPEGs")
+    add("--small", type=Path, help="a folder of fundus pictures, to be saved as 512 px JPEGs")
+    add("--five-cnns", type=Path, help="the folder that `python -m bench.five_cnns` made")
 
 
 def pytest_configure(config):
@@ -24,32 +28,50 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def photographs(request, tmp_path_factory):
-    """JPEG files by size. With no folder given, the sample is enlarged to stand in for one."""
+    """JPEG files by size. Where no folder is given, the sample stands in."""
     scratch = tmp_path_factory.mktemp("photographs")
+    files = {name: list(map(Path, each)) for name, each in stand_ins(scratch).items()}
     if folder := request.config.getoption("--photographs"):
-        large = find_images(folder)
-    else:
-        frame = np.pad(Image.open(SAMPLE).resize((3400, 3400)), ((0, 0), (444, 444), (0, 0)))
-        Image.fromarray(frame[276:-276]).save(scratch / "large.jpg", quality=90)
-        large = [scratch / "large.jpg"]
-    small = [scratch / f"{index}.jpg" for index in range(len(large))]
-    for source, copy in zip(large, small, strict=True):
-        image = Image.fromarray(load_view(source, 512).pixels)
-        image.thumbnail((512, 512))
-        image.save(copy, quality=90)
-    return {"12 MP": large, "512 px": small}
+        files[LARGE] = find_images(folder)
+    if folder := request.config.getoption("--small"):
+        files[SMALL] = []
+        for index, source in enumerate(find_images(folder)[:1000]):
+            with Image.open(source) as image:
+                image.thumbnail((512, 512))
+                image.save(copy := scratch / f"{index}.jpg", quality=90)
+            files[SMALL].append(copy)
+    return files
 
 
 @pytest.fixture
 def timings(request):
-    """Seconds per image, by size and then pipeline, pooled over the laps."""
+    """Seconds, by work and then pipeline, pooled over the laps."""
     return request.config.stash[TIMINGS]
 
 
+@pytest.fixture
+def race(timings, benchmark):
+    """Time one lap of `run` over `inputs`, from where the last stopped. Returns its last result."""
+
+    def race(work, name, run, inputs, lap, rounds, warm_up=2):
+        start = lap * (rounds + warm_up)
+        upcoming = itertools.islice(itertools.cycle(inputs), start, None)
+        benchmark.group = work
+        result = benchmark.pedantic(
+            lambda: run(next(upcoming)), rounds=rounds, warmup_rounds=warm_up
+        )
+        timings[work][name] += benchmark.stats.stats.data
+        return result
+
+    return race
+
+
 def pytest_terminal_summary(terminalreporter, config):
-    for size, pipelines in config.stash[TIMINGS].items():
+    for work, pipelines in config.stash[TIMINGS].items():
         medians = {name: statistics.median(seconds) for name, seconds in pipelines.items()}
-        terminalreporter.section(f"{size} JPEG, file to result: median over all laps")
+        terminalreporter.section(f"{work}: median over all laps, and ratio to the first")
         for name, median in medians.items():
-            ratio = f"{median / medians['eyedge']:5.2f}x" if "eyedge" in medians else ""
-            terminalreporter.line(f"{name:40} {median * 1000:7.1f} ms  {ratio}")
+            ratio = median / next(iter(medians.values()))
+            terminalreporter.line(f"{name:56}{median * 1000:9.1f} ms{ratio:7.2f}x")
+    for name, fact in hardware.describe().items():
+        terminalreporter.line(f"{name}: {fact}")

@@ -1,91 +1,154 @@
-"""The pipelines that a user could write in place of eyedge, each from a file to probabilities.
+"""The pipelines that a user could write in place of eyedge on a CPU.
 
-They run the bundled detector alone: no quality gate, and no check that the file is whole.
+Each turns a list of networks into a function from a file to their logits. None checks that the
+file is whole or that the picture is fit to grade.
 """
+
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import nncf
 import numpy as np
 import onnxruntime
 import openvino
-import timm
 import torch
+from onnxruntime import quantization
 
-from eyedge.pack import Pack
+from eyedge.runtime.host import usable_cores
 
-PACK = Pack()
-DETECTOR = PACK.manifest.detectors[0]
-SIDE, MEAN, STD = DETECTOR.preprocess.side, DETECTOR.preprocess.mean, DETECTOR.preprocess.std
+FULL, QUARTER = cv2.IMREAD_COLOR, cv2.IMREAD_REDUCED_COLOR_4
 
 
-def read_square(path, flags=cv2.IMREAD_COLOR):
-    """OpenCV: decode, find the fundus on a thumbnail, resize, then pad. Gives 8-bit BGR."""
-    image = cv2.imread(str(path), flags)
+def crop_fundus(image):
+    """Find the lit part of an OpenCV image on a thumbnail."""
     step = max(1, len(image) // 128)
     lit = cv2.cvtColor(image[::step, ::step], cv2.COLOR_BGR2GRAY) > 10
     x, y, width, height = (step * value for value in cv2.boundingRect(lit.view(np.uint8)))
-    crop = image[y : y + height, x : x + width]
-    scale = SIDE / max(crop.shape)
+    return image[y : y + height, x : x + width]
+
+
+def squares(image, nets):
+    """Each network's 8-bit square. The largest is resized and then padded, and gives the rest."""
+    crop, (side, *smaller) = crop_fundus(image), sorted({n.preprocess.side for n in nets})[::-1]
+    scale = side / max(crop.shape)
     height, width = round(crop.shape[0] * scale), round(crop.shape[1] * scale)
-    top, left = (SIDE - height) // 2, (SIDE - width) // 2
-    square = np.zeros((SIDE, SIDE, 3), np.uint8)
-    square[top : top + height, left : left + width] = cv2.resize(
+    top, left = (side - height) // 2, (side - width) // 2
+    made = {side: np.zeros((side, side, 3), np.uint8)}
+    made[side][top : top + height, left : left + width] = cv2.resize(
         crop, (width, height), interpolation=cv2.INTER_AREA
     )
-    return square
+    for each in smaller:
+        made[each] = cv2.resize(made[side], (each, each), interpolation=cv2.INTER_AREA)
+    return [made[net.preprocess.side] for net in nets]
 
 
-def pytorch(checkpoint):
-    network = timm.create_model("mobilenetv3_large_100", num_classes=8, checkpoint_path=checkpoint)
-    network = network.eval().to(memory_format=torch.channels_last)
+def tensors(image, nets):
+    """Each network's normalised NCHW input, from a BGR image."""
+    made = {}
+    for net, square in zip(nets, squares(image, nets), strict=True):
+        if (wanted := net.preprocess) not in made:
+            mean = [255 * value for value in wanted.mean]
+            made[wanted] = cv2.dnn.blobFromImage(square, 1 / 255, mean=mean, swapRB=True)
+            made[wanted] /= np.float32(wanted.std)[:, None, None]
+    return [made[net.preprocess] for net in nets]
 
-    @torch.inference_mode()
+
+def pytorch(nets, compiled):
+    """Channels last. Compiled, it is frozen, and in BF16 if the CPU has that."""
+    modules = [net.module().to(memory_format=torch.channels_last) for net in nets]
+    if compiled:
+        modules = [torch.compile(m, dynamic=False, options={"freezing": True}) for m in modules]
+    narrow = compiled and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+    @torch.no_grad()
+    @torch.autocast("cpu", torch.bfloat16, enabled=narrow)
     def run(path):
-        tensor = torch.from_numpy(_normalise(read_square(path)))
-        return network(tensor.to(memory_format=torch.channels_last)).sigmoid()[0].numpy()
+        given = map(torch.from_numpy, tensors(cv2.imread(str(path)), nets))
+        return [
+            module(tensor.to(memory_format=torch.channels_last))[0].float().numpy()
+            for module, tensor in zip(modules, given, strict=True)
+        ]
 
     return run
 
 
-def onnxruntime_int8():
-    session = onnxruntime.InferenceSession(_graph("int8"), providers=["CPUExecutionProvider"])
-    return lambda path: _sigmoid(session.run(None, {"image": _normalise(read_square(path))})[0])
+def onnx_runtime(nets, graphs):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = usable_cores()
+    if len(nets) > 1:  # or each idle session's threads would spin against the one at work
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+    sessions = [onnxruntime.InferenceSession(g, options, ["CPUExecutionProvider"]) for g in graphs]
+    return lambda path: [
+        session.run(None, {"image": tensor})[0][0]
+        for session, tensor in zip(sessions, tensors(cv2.imread(str(path)), nets), strict=True)
+    ]
 
 
-def quantised_by_nncf(files):
-    """The FP32 detector through NNCF's default post-training quantisation."""
-    images = nncf.Dataset(files, lambda path: _normalise(read_square(path)))
-    return nncf.quantize(openvino.Core().read_model(_graph("fp32")), images, subset_size=len(files))
+def quantised_by_onnx_runtime(net, graph, files):
+    """Static QDQ, with the unsigned activations that its x86 kernels want."""
+    if not (path := graph.with_suffix(".qdq.onnx")).exists():
+        feeds = ({"image": tensors(cv2.imread(str(file)), [net])[0]} for file in files)
+
+        class Reader(quantization.CalibrationDataReader):
+            def get_next(self):
+                return next(feeds, None)
+
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(
+            graph, path, Reader(), per_channel=True, activation_type=unsigned
+        )
+    return path
 
 
-def quantised_by_eyedge():
-    return openvino.Core().read_model(_graph("int8"))
+def quantised_by_nncf(net, graph, files):
+    """NNCF's default post-training quantisation."""
+    if not (path := graph.with_suffix(".xml")).exists():
+        images = nncf.Dataset([tensors(cv2.imread(str(file)), [net])[0] for file in files])
+        model = nncf.quantize(openvino.Core().read_model(graph), images, subset_size=len(files))
+        openvino.save_model(model, path, compress_to_fp16=False)
+    return path
 
 
-def openvino_int8(model, flags=cv2.IMREAD_COLOR):
+def open_vino(nets, graphs, flags=FULL):
+    requests = [
+        _compile(net, graph, "LATENCY").create_infer_request()
+        for net, graph in zip(nets, graphs, strict=True)
+    ]
+    return lambda path: [
+        request.infer([square[None]], share_inputs=True)[0][0]
+        for request, square in zip(
+            requests, squares(cv2.imread(str(path), flags), nets), strict=True
+        )
+    ]
+
+
+def open_vino_batched(net, graph, flags=FULL):
+    """For many files: threads decode, and feed a queue of requests in throughput mode."""
+    queue = openvino.AsyncInferQueue(_compile(net, graph, "THROUGHPUT"))
+    queue.set_callback(lambda request, slot: slot.append(request.get_output_tensor().data.copy()))
+
+    def run(paths):
+        slots = [[] for _ in paths]
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            read = pool.map(lambda path: squares(cv2.imread(str(path), flags), [net])[0], paths)
+            for slot, square in zip(slots, read, strict=True):
+                queue.start_async([square[None]], slot)
+        queue.wait_all()
+        return [slot[0][0] for slot in slots]
+
+    return run
+
+
+def _compile(net, graph, hint):
     """Colour order, layout and normalisation are compiled into the model, as its docs advise."""
-    steps = openvino.preprocess.PrePostProcessor(model.clone())
-    colours = openvino.preprocess.ColorFormat
+    whole = openvino.Core().read_model(graph)
+    logits_alone = openvino.Model([whole.get_results()[0]], whole.get_parameters())
+    steps = openvino.preprocess.PrePostProcessor(logits_alone)
+    colours, wanted = openvino.preprocess.ColorFormat, net.preprocess
     tensor = steps.input().tensor().set_element_type(openvino.Type.u8)
     tensor.set_layout(openvino.Layout("NHWC")).set_color_format(colours.BGR)
     convert = steps.input().preprocess().convert_color(colours.RGB)
     convert.convert_element_type(openvino.Type.f32)
-    convert.mean([255 * value for value in MEAN]).scale([255 * value for value in STD])
+    convert.mean([255 * v for v in wanted.mean]).scale([255 * v for v in wanted.std])
     steps.input().model().set_layout(openvino.Layout("NCHW"))
-    compiled = openvino.Core().compile_model(steps.build(), "CPU", {"PERFORMANCE_HINT": "LATENCY"})
-    request = compiled.create_infer_request()
-    return lambda path: _sigmoid(request.infer([read_square(path, flags)[None]], True)[0])
-
-
-def _graph(precision):
-    return next(net.path for net in PACK.networks("cpu", precision) if net.model is DETECTOR)
-
-
-def _normalise(square):
-    tensor = cv2.dnn.blobFromImage(square, 1 / 255, mean=[255 * m for m in MEAN], swapRB=True)
-    tensor /= np.float32(STD)[:, None, None]
-    return tensor
-
-
-def _sigmoid(logits):
-    return 1 / (1 + np.exp(-logits[0]))
+    return openvino.Core().compile_model(steps.build(), "CPU", {"PERFORMANCE_HINT": hint})

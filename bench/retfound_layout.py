@@ -8,15 +8,14 @@ measures memory and TensorRT's acceptance, not parity.
 """
 
 import argparse
-import csv
 import multiprocessing
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import timm
 import torch
 
+from bench.five_cnns import sample
 from bench.heads import fit_head
 from bench.parity import export
 from eyedge.evaluation.labels import LabelledSet
@@ -37,14 +36,7 @@ def main():
     arguments = parser.parse_args()
     folder = arguments.folder
     folder.mkdir(parents=True)
-    with (folder / "labels.csv").open("w", newline="") as file:
-        rows = csv.writer(file)
-        rows.writerow(["file", "split", "patient", "abnormal"])
-        for split, count in IMAGES.items():
-            whole = LabelledSet.read(arguments.labels.absolute(), split)
-            some = whole.take(np.random.default_rng(0).permutation(len(whole.rows))[:count])
-            columns = some.files, some.text("split"), some.patients, some.text("abnormal")
-            rows.writerows(zip(*columns, strict=True))
+    sample(arguments.labels, folder / "labels.csv", IMAGES)
 
     recipe = msgspec.toml.decode(RECIPE.read_text().replace("glaucoma", "abnormal"))
     recipe["calibration"]["size"], recipe["models"][0]["fc_norm"] = 32, "once"
