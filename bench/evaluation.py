@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from eyedge.evaluation.tables import write_table
 from eyedge.pack.model import sigmoid
+from eyedge.tables import write_table
 
 
 def main():
