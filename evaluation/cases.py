@@ -13,6 +13,7 @@ from eyedge.evaluation.bootstrap import Owners
 from eyedge.evaluation.labels import LabelledSet, any_disease
 from eyedge.evaluation.scores import Scores
 from eyedge.evaluation.statistics import Array
+from eyedge.imaging.origin import eye_named
 
 Level = Literal["image", "eye", "patient"]
 Way = Literal["all", "gradable"]
@@ -21,7 +22,7 @@ WAYS: tuple[Way, ...] = ("all", "gradable")
 REFERRAL = "referral"
 """The name of the combined decision, among those of the findings."""
 
-_EYES = {"right": 1, "od": 1, "r": 1, "left": 2, "os": 2, "l": 2, "": 0}
+_SIDES = {"right": 1, "left": 2, None: -1}
 _EDGE = 1e-15
 
 
@@ -104,7 +105,7 @@ def levels(labelled: LabelledSet, scores: Scores, owners: Owners) -> dict[Level,
     found: dict[Level, Cases] = {"image": Cases.of_images(labelled, scores, owners)}
     if not any(labelled.text("patient")):
         return found
-    sides = np.array([_EYES.get(eye.lower(), -1) for eye in labelled.text("eye")])
+    sides = np.array([_SIDES[eye_named(eye)] if eye else 0 for eye in labelled.text("eye")])
     for row in np.flatnonzero(sides < 0)[:1]:
         file, eye = (labelled.rows[row][name] for name in ("file", "eye"))
         raise RecipeError(f"{labelled.source}: {file} has eye = {eye!r}; wanted right or left")

@@ -10,10 +10,14 @@ from numpy.typing import NDArray
 
 from eyedge.errors import RecipeError
 from eyedge.evaluation.framing import SHOWS
-from eyedge.evaluation.tables import Row, read_table
 from eyedge.imaging import find_images
+from eyedge.tables import Row, column_name, read_table
 
 BINARY: Mapping[str, float] = {"0": 0.0, "1": 1.0}
+_SPELLINGS = dict.fromkeys(["1.0", "1.00", "yes", "y", "true", "positive"], "1") | dict.fromkeys(
+    ["0.0", "0.00", "no", "n", "false", "negative"], "0"
+)
+_UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
 SPLITS = ("train", "val", "test")
 HEALTHY_FOLDERS = frozenset({"healthy", "normal", "negative", "control"})
 
@@ -30,7 +34,7 @@ class LabelledSet:
     def whole(cls, source: Path) -> "LabelledSet":
         """Read every row, of whatever split."""
         folder = source if source.is_dir() else source.parent
-        if not (rows := _folder_rows(source) if source.is_dir() else read_table(source)):
+        if not (rows := _folder_rows(source) if source.is_dir() else _table_rows(source)):
             raise RecipeError(f"{source}: has no images")
         return cls(source, folder, rows)
 
@@ -42,6 +46,7 @@ class LabelledSet:
 
     def split(self, name: str | None) -> "LabelledSet":
         """The rows of one split. None names the only one of a set that has no `split` column."""
+        name = name and name.lower()
         splits = sorted(set(self.text("split"))) if "split" in self.rows[0] else []
         if name not in splits and (splits or name is not None):
             asked = "none was named" if name is None else f"{name!r} was named"
@@ -78,12 +83,13 @@ class LabelledSet:
 
     def require(self, name: str) -> "LabelledSet":
         """This set, if it has that column."""
-        if self.rows and name not in self.rows[0]:
+        if self.rows and column_name(name) not in self.rows[0]:
             raise RecipeError(f"{self.source}: no column {name!r} among {list(self.rows[0])}")
         return self
 
     def text(self, name: str) -> list[str]:
         """Each row's entry in a column, which is empty if there is no such column."""
+        name = column_name(name)
         return [row.get(name, "").strip() for row in self.rows]
 
     def labels(self, names: Iterable[str]) -> dict[str, NDArray[np.float64]]:
@@ -93,7 +99,7 @@ class LabelledSet:
     @property
     def findings(self) -> list[str]:
         """The columns that hold labels, which is to say mostly 0 and 1."""
-        entries = {name: list(filter(None, self.text(name))) for name in self.rows[0]}
+        entries = {n: list(filter(None, map(_label, self.text(n)))) for n in self.rows[0]}
         return [
             name
             for name, given in entries.items()
@@ -102,21 +108,51 @@ class LabelledSet:
 
     def column(self, name: str, values: Mapping[str, float] = BINARY) -> NDArray[np.float64]:
         """Each row's label as a number. An empty label is unknown, and becomes NaN."""
-        self.require(name)
-        known = {"": np.nan, **values}
-        for row in self.rows:
-            if row[name].strip() not in known:
+        entries, known = self.require(name).text(name), {"": np.nan, **values}
+        known |= {key.lower(): value for key, value in values.items() if key.lower() not in known}
+        for entry in dict.fromkeys(entries):
+            spelt = next((s for s in (entry, entry.lower(), _label(entry)) if s in known), None)
+            if spelt is None:
                 raise RecipeError(
-                    f"{self.source}: {row['file']} has {name} = {row[name]!r}; "
-                    f"wanted one of {list(values)}, or empty for unknown"
+                    f"{self.source}: {self.rows[entries.index(entry)]['file']} has {name} = "
+                    f"{entry!r}; wanted one of {list(values)}, or empty for unknown"
                 )
-        return np.array([known[entry] for entry in self.text(name)])
+            known[entry] = known[spelt]
+        return np.array([known[entry] for entry in entries])
 
 
 def any_disease(labels: Mapping[str, NDArray[np.float64]]) -> NDArray[np.float64]:
     """1 for a row known to have a finding, 0 for one known to have none, and otherwise NaN."""
     columns = np.array(list(labels.values()))
     return np.where((columns == 1).any(axis=0), 1, columns.max(axis=0))
+
+
+def _label(entry: str) -> str:
+    """A yes as 1, a no as 0, and an unknown as nothing."""
+    entry = entry.lower()
+    return "" if entry in _UNKNOWN else _SPELLINGS.get(entry, entry)
+
+
+def _table_rows(source: Path) -> list[Row]:
+    rows, spellings = [dict(row) for row in read_table(source)], dict[str, str]()
+    for row in rows:
+        for name in row.keys() & {"file", "mask"}:
+            row[name] = row[name].replace("\\", "/")
+        if not row["file"]:
+            raise RecipeError(f"{source}: a row names no file: {row}")
+        for name in row.keys() & {"split", SHOWS}:
+            row[name] = row[name].lower()
+        # Told apart wrongly, one patient could be in two splits.
+        patient = row.get("patient", "")
+        if (
+            patient
+            and (other := spellings.setdefault(patient.lstrip("0").lower(), patient)) != patient
+        ):
+            raise RecipeError(
+                f"{source}: the patients {other!r} and {patient!r} differ only in case or leading "
+                "zeros, which a spreadsheet drops. Write one patient one way, and two apart."
+            )
+    return list(rows)
 
 
 def _folder_rows(folder: Path) -> list[Row]:

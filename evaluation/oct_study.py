@@ -13,11 +13,11 @@ from eyedge.evaluation.agreement import bland_altman, concordances
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.masks import MaskedSet, dice, mean_dice
 from eyedge.evaluation.study import Study
-from eyedge.evaluation.tables import read_table
 from eyedge.oct.layers import without_strays
 from eyedge.oct.legend import Mask
 from eyedge.pack import Pack
 from eyedge.runtime import open_runner
+from eyedge.tables import read_table
 
 
 def add_agreement(study: Study, arguments: argparse.Namespace) -> dict[tuple[str, ...], str]:

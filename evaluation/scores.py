@@ -12,7 +12,7 @@ import numpy as np
 from eyedge.errors import RecipeError, naming
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.statistics import Array
-from eyedge.evaluation.tables import Row, matching, read_table
+from eyedge.tables import Row, matching, read_table
 
 _SUFFIXES = ("_probability", "_score", "")  # of a finding's column, the likeliest first
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from eyedge.errors import RecipeError
 from eyedge.evaluation.labels import LabelledSet
+from eyedge.tables import column_name
 
 _MOST_GROUPS = 50
 _MOST_GRADES = 8  # a numeric column with more values than this is a measurement
@@ -17,7 +18,7 @@ def subgroups(labelled: LabelledSet, by: str) -> dict[str, NDArray[np.intp]]:
 
     `by` is a column, or `column:40,60` to cut a measurement there. One with no cuts is halved.
     """
-    name, _, cuts = (by, "", "") if by in labelled.rows[0] else by.partition(":")
+    name, _, cuts = (by, "", "") if column_name(by) in labelled.rows[0] else by.partition(":")
     entries = np.array(labelled.require(name).text(name))
     distinct = np.unique(entries[entries != ""]).tolist()
     try:

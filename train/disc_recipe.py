@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, field
 
 from eyedge.export.recipe_file import Section
 from eyedge.imaging import Subject
 from eyedge.pack.model import Name, Text
+from eyedge.tables import column_name
 from eyedge.train.recipe import Backbone, Count, Rate, Seed
 
 _Counts = Annotated[tuple[Count, ...], Meta(min_length=1)]
@@ -63,6 +65,10 @@ class Discs(Section, kw_only=True):
     test: str = "test"
     merge: dict[Name, Annotated[tuple[Text, ...], Meta(min_length=1)]] = {}
     graders: tuple[Text, ...] = ()
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "column", column_name(self.column))
+        msgspec.structs.force_setattr(self, "graders", tuple(map(column_name, self.graders)))
 
 
 class Phenotype(Backbone, kw_only=True):

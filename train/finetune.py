@@ -18,9 +18,9 @@ from eyedge.evaluation.cases import Cases
 from eyedge.evaluation.labels import LabelledSet
 from eyedge.evaluation.scores import Scores
 from eyedge.evaluation.statistics import Array
-from eyedge.evaluation.tables import write_table
 from eyedge.pack import Pack
 from eyedge.pack.model import sigmoid
+from eyedge.tables import write_table
 from eyedge.train import handover, networks, supervised
 from eyedge.train.recipe import FineTuning, Network
 from eyedge.train.run_folder import run_folder

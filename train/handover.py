@@ -10,10 +10,10 @@ import msgspec
 from eyedge.errors import RecipeError
 from eyedge.evaluation.accuracy import Accuracy
 from eyedge.evaluation.labels import LabelledSet
-from eyedge.evaluation.tables import write_table
 from eyedge.export.recipe import Recipe
 from eyedge.imaging import Subject
 from eyedge.pack import Pack
+from eyedge.tables import write_table
 from eyedge.text import inert
 from eyedge.train import networks
 from eyedge.train.recipe import Backbone

@@ -20,12 +20,12 @@ from torch.nn import functional
 from eyedge.errors import RecipeError
 from eyedge.evaluation.artefacts import Rng
 from eyedge.evaluation.masks import MaskedSet, dice, mean_dice
-from eyedge.evaluation.tables import write_table
 from eyedge.export.recipe_file import Section
 from eyedge.export.segmenter_recipe import SegmenterRecipe
 from eyedge.export.sources.state import State, read_state
 from eyedge.export.sources.unet import Shape, UNet
 from eyedge.oct.feed import Feed, Length
+from eyedge.tables import write_table
 from eyedge.train import handover, networks
 from eyedge.train.loop import Batches, optimise
 from eyedge.train.recipe import Count, Data, Rate, Seed

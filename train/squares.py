@@ -15,10 +15,10 @@ from eyedge.calibration.photographs import progress
 from eyedge.errors import RecipeError
 from eyedge.evaluation.framing import SHOWS, load_framed
 from eyedge.evaluation.labels import LabelledSet
-from eyedge.evaluation.tables import Row
 from eyedge.imaging import Pixels, Preprocess, Subject
 from eyedge.imaging.preprocess import pad_square, side_needed
 from eyedge.pack.folder import file_digest
+from eyedge.tables import Row
 
 _log = logging.getLogger(__name__)
 

@@ -19,6 +19,7 @@ FAULT_SECONDS = 1.5
 _RECONNECT_SECONDS = 4  # of frozen or black frames
 _RETRY_SECONDS = 0.5
 _HEAD_START = 0.008  # seconds
+_LONGEST_LOOP = 64  # frames: twice the most buffers that V4L2 gives a camera
 _BLACK = 12  # grey levels
 _MESSAGES: dict[Fault, str] = {
     "disconnected": "has stopped sending frames. Check its cable.",
@@ -90,7 +91,7 @@ class Feed(Source):
             self._changed.notify_all()
 
     def _pump(self) -> None:
-        ids, watch = itertools.count(), _Watch()
+        ids, watch = itertools.count(), _Watch(1 if self._camera.recorded else _LONGEST_LOOP)
         while not self._closed.is_set():
             faulty_since = math.inf
             for pixels, seconds in self._frames():
@@ -100,7 +101,9 @@ class Feed(Source):
                 self._report(fault)
                 faulty_since = min(faulty_since, seconds) if fault else math.inf
                 if not fault:
-                    self._offer(frame)
+                    # A stuck camera may be showing the last patient, so a repeat is never screened.
+                    if self._camera.recorded or not watch.repeating:
+                        self._offer(frame)
                 elif seconds - faulty_since > _RECONNECT_SECONDS and not self._camera.recorded:
                     break
             else:
@@ -154,18 +157,22 @@ class Feed(Source):
 
 
 class _Watch:
-    """Notices a run of black frames, or of identical ones. A real sensor's noise never repeats."""
+    """Notices a run of black frames, or of repeated ones. A real sensor's noise never repeats."""
 
-    def __init__(self) -> None:
-        self._last = np.empty(0, np.uint8)
+    def __init__(self, remembered: int) -> None:
+        self._seen: deque[int] = deque(maxlen=remembered)
+        self.repeating = False
         self._lit = self._moved = math.inf
 
     def fault(self, pixels: Pixels, seconds: float) -> Fault | None:
         step = max(1, max(pixels.shape) // 160)
         sample = np.ascontiguousarray(pixels[::step, ::step])
-        self._lit = seconds if sample.max() > _BLACK else min(self._lit, seconds)
-        if not np.array_equal(sample, self._last):
-            self._last, self._moved = sample, seconds
+        is_lit, mark = sample.max() > _BLACK, hash(sample.tobytes())
+        self._lit = seconds if is_lit else min(self._lit, seconds)
+        self.repeating = bool(is_lit) and mark in self._seen
+        if mark not in self._seen:
+            self._seen.append(mark)
+            self._moved = seconds
         if seconds - self._lit >= FAULT_SECONDS:
             return "black"
         return "frozen" if seconds - self._moved >= FAULT_SECONDS else None

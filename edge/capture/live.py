@@ -11,6 +11,7 @@ from eyedge.capture.events import CameraState, Captured, Ended, Event
 from eyedge.capture.feed import Feed
 from eyedge.capture.sources import Name, open_source
 from eyedge.capture.tracker import Policy, Tracker
+from eyedge.imaging.decode import ImageFile
 from eyedge.screening import Screener
 
 _POLL_SECONDS = 0.1
@@ -50,6 +51,7 @@ class Live:
         self._stopped = threading.Event()
         self._trigger_at = self._next_eye_at = math.inf
         self._frames = self._results = 0
+        self._owed = False
 
     def trigger(self) -> None:
         """Capture now, from frames that are taken after this call."""
@@ -80,7 +82,7 @@ class Live:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:
             if failure is None:
-                self._source.acknowledge()
+                self._acknowledge()
         finally:
             self.close()
 
@@ -98,7 +100,12 @@ class Live:
                 yield CameraState(*item)
             elif item is not None:
                 yield from self._arrived(item)
-                self._source.acknowledge()
+                self._acknowledge()
+
+    def _acknowledge(self) -> None:
+        """A sound file that the back end failed on comes again at the next start."""
+        if not self._owed:
+            self._source.acknowledge()
 
     def _arrived(self, item: Frame | Still) -> Iterator[Event]:
         self._frames += 1
@@ -107,7 +114,10 @@ class Live:
             if item.arrived >= asked == self._next_eye_at:
                 self._next_eye_at = math.inf
         if isinstance(item, Still):
-            yield from self._tracker.still(item)
+            for event in self._tracker.still(item):
+                failed = isinstance(event, Captured) and bool(event.result.error)
+                self._owed = failed and isinstance(item.content, ImageFile)
+                yield event
             return
         if triggered := item.arrived >= self._trigger_at:
             self._trigger_at = math.inf

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -50,6 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("eyedge").setLevel(logging.INFO)
+    # Unwinding, as for Ctrl-C, removes scratch files and releases the GPU.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         return _run(name, words[1:])
     except BrokenPipeError:
@@ -61,6 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return WRONG_CALL
     except KeyboardInterrupt:
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _run(name: str, words: list[str]) -> int:

@@ -38,7 +38,8 @@ class JsonLines(Format):
 
 
 class Csv(Format):
-    def begin(self) -> None:
+    def __init__(self, out: TextIO, screener: Screener, files: Sequence[str]) -> None:
+        super().__init__(out, screener, files)
         findings = self._screener.pack.manifest.findings
         columns = ["file", "decision", "error", "quality_score", "gradable", "reasons"]
         columns += [f"{name}_{part}" for name in findings for part in ("probability", "positive")]
@@ -48,6 +49,8 @@ class Csv(Format):
                 shares = [f"{model.name}_{output.name}_share" for output in model.outputs]
                 columns += [f"{model.name}_class", *shares]
         self._writer = csv.DictWriter(self._out, columns, lineterminator="\n")
+
+    def begin(self) -> None:
         self._writer.writeheader()
 
     def write(self, result: Result, extras: Extras) -> None:

@@ -1,28 +1,35 @@
 """Screen fundus photographs. Exits 0 if every input got a result, and 1 if some got an error."""
 
 import argparse
+import itertools
 import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from eyedge.cli.formats import FORMATS, Extras
 from eyedge.cli.options import add_disc_crops_option, add_runner_options
+from eyedge.cli.resume import keep_finished
 from eyedge.errors import EyedgeError
-from eyedge.imaging import find_images
 from eyedge.imaging.encode import save_picture
-from eyedge.imaging.files import unique_stem
+from eyedge.imaging.files import unique_stem, walk_images
 from eyedge.runtime import memory
 from eyedge.screening import Examination, Screener
 
 _MANY_FILES = 10
+_LOOK_AHEAD = 10_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a photograph, or a folder")
     add_runner_options(parser)
-    parser.add_argument("--format", choices=FORMATS, default="table", help="default: table")
+    parser.add_argument("--format", choices=FORMATS, help="default: table, or --out's suffix")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="a new .jsonl or .csv file")
+    parser.add_argument(
+        "--resume", action="store_true", help="screen only the files with no result in --out"
+    )
     parser.add_argument(
         "--heatmaps",
         nargs="?",
@@ -38,33 +45,57 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    files = list(_expand(arguments.paths))
+    kind, out = _format(arguments), arguments.out
+    files = _expand(arguments.paths)
+    first = list(itertools.islice(files, _LOOK_AHEAD))
+    files = itertools.chain(first, files)
     decisions: Counter[str] = Counter()
     for folder in filter(None, (arguments.heatmaps, arguments.discs)):
         folder.mkdir(parents=True, exist_ok=True)
     chosen = arguments.pack, arguments.backend, arguments.precision, arguments.disc_crops
     memory.share_arenas()
-    with Screener(*chosen, bulk=len(files) >= _MANY_FILES) as screener:
-        output = FORMATS[arguments.format](sys.stdout, screener, files)
-        output.begin()
-        examined = screener.examine_many(files)
-        for each in _with_bar(examined, len(files)):
+    with ExitStack() as stack:
+        screener = stack.enter_context(Screener(*chosen, bulk=len(first) >= _MANY_FILES))
+        if arguments.resume and out.exists():
+            files = itertools.filterfalse(keep_finished(out, kind, screener.pack.label), files)
+        stream = stack.enter_context(out.open("a", encoding="utf-8")) if out else sys.stdout
+        output = FORMATS[kind](stream, screener, first)
+        if not (out and stream.tell()):
+            output.begin()
+        examined = stack.enter_context(closing(screener.examine_many(files)))
+        for each in _with_bar(examined, len(first)):
             decisions[each.result.decision] += 1
             extras = _extras(each, arguments.heatmaps, arguments.discs)
             output.write(each.result, extras)
-            sys.stdout.flush()
+            stream.flush()
         output.end(decisions)
     return 1 if decisions["error"] else 0
 
 
-def _with_bar(examined: Iterator[Examination], total: int) -> Iterator[Examination]:
+def _format(arguments: argparse.Namespace) -> str:
+    if not all(arguments.paths):
+        raise EyedgeError("a PATH is empty")
+    if (out := arguments.out) is None:
+        if arguments.resume:
+            raise EyedgeError("--resume needs the --out of the run to take up")
+        return str(arguments.format or "table")
+    if (kind := arguments.format or out.suffix.lower()[1:]) not in ("jsonl", "csv"):
+        raise EyedgeError(f"{out}: --out takes a .jsonl or .csv file")
+    if out.exists() and not arguments.resume:
+        raise EyedgeError(f"{out}: exists. Name another, or add --resume to go on with it")
+    return str(kind)
+
+
+def _with_bar(examined: Iterator[Examination], counted: int) -> Iterator[Examination]:
     """Show progress on a terminal, and hide it while each result is written."""
-    if total < _MANY_FILES or not sys.stderr.isatty():
+    if counted < _MANY_FILES or not sys.stderr.isatty():
         yield from examined
         return
     from tqdm import tqdm  # a twentieth of start-up
 
-    for each in tqdm(examined, total=total, unit="image", leave=False):
+    for each in tqdm(
+        examined, total=counted if counted < _LOOK_AHEAD else None, unit="image", leave=False
+    ):
         with tqdm.external_write_mode():
             yield each
 
@@ -88,8 +119,7 @@ def _extras(examination: Examination, heatmaps: Path | None, discs: Path | None)
 def _expand(paths: Sequence[str]) -> Iterator[str]:
     """Replace each folder by its photographs. One with none stays, and so gets an error line."""
     for path in paths:
-        if not path:
-            raise EyedgeError("a PATH is empty")
         # Not `Path.is_dir`, which raises for a path that the user may not look into.
-        found = find_images(Path(path)) if os.path.isdir(path) else []  # noqa: PTH112
-        yield from [str(file) for file in found] or [path]
+        found = map(str, walk_images(Path(path)) if os.path.isdir(path) else [])  # noqa: PTH112
+        yield next(found, path)
+        yield from found

@@ -12,6 +12,7 @@ from eyedge.clinic.record.captures import ORIGINAL, PREVIEW, Screened
 from eyedge.clinic.record.fields import Eye
 from eyedge.clinic.record.store import Store
 from eyedge.clinic.record.workflow import Place
+from eyedge.clinic.refusal import RefusedError
 from eyedge.imaging import Pixels
 from eyedge.imaging.decode import ImageFile
 from eyedge.imaging.encode import encode_jpeg, encode_png, shrink
@@ -21,7 +22,7 @@ from eyedge.text import printable
 
 def from_file(file: ImageFile, examination: Examination, camera: str, taken: datetime) -> Screened:
     """The file is kept exactly as it came. `camera` and `taken` serve if EXIF does not say."""
-    model, exposed = file.origin()
+    model, exposed, *_ = file.origin()
     files = {ORIGINAL: file.data} | _heatmaps(examination.heatmaps())
     if examination.view and examination.result.quality.shows_retina:
         files[PREVIEW] = encode_jpeg(heatmap.square_of(examination.view.pixels))
@@ -54,7 +55,9 @@ def keep(store: Store, actor: str, screened: Screened, place: Place | None) -> i
     """
     with store.change_with(actor, screened.files) as (change, digests):
         for copy in captures.with_original(change, digests.get(ORIGINAL, "")):
-            if place is None or (copy.visit_id, copy.eye) == (place.visit_id, place.eye):
+            mended = copy.result.error and not screened.result.error
+            there = place is None or (copy.visit_id, copy.eye) == (place.visit_id, place.eye)
+            if there and not mended:
                 return copy.id
         if place and getattr(visits.open_visit(change), "id", None) != place.visit_id:
             place = None
@@ -63,13 +66,23 @@ def keep(store: Store, actor: str, screened: Screened, place: Place | None) -> i
         return number
 
 
-def shows_other_eye(store: Store, screened: Screened, place: Place) -> Eye | None:
+def fits(store: Store, result: Result, place: Place) -> bool:
+    """Whether what a file says of its patient and eye lets it go to that place."""
+    try:
+        with store.read() as reading:
+            workflow.require_fit(reading, place.visit_id, result.patient_id, result.eye, place.eye)
+    except RefusedError:
+        return False
+    return True
+
+
+def shows_other_eye(store: Store, result: Result, preview: bytes, place: Place) -> Eye | None:
     """The visit's other eye, if its vessels are the ones in this capture."""
-    if not screened.result.quality.gradable:
+    if not result.quality.gradable:
         return None
     with store.read() as reading:
         others = [c for c in captures.of_visit(reading, place.visit_id) if c.eye != place.eye]
-    pattern = vessel_pattern(_decoded(screened.files[PREVIEW]))
+    pattern = vessel_pattern(_decoded(preview))
     for other in others:
         if other.result.quality.gradable:
             known = vessel_pattern(_decoded(store.image(other.files[PREVIEW])))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from eyedge.clinic import intake, oct_intake
 from eyedge.clinic.exchange.outbox import Outbox
-from eyedge.clinic.record import visits, workflow
+from eyedge.clinic.record import captures, visits, workflow
+from eyedge.clinic.record.captures import PREVIEW
 from eyedge.clinic.record.database import now
 from eyedge.clinic.record.store import Store
 from eyedge.clinic.record.visits import Visit
@@ -20,7 +21,7 @@ from eyedge.clinic.words import later
 from eyedge.errors import ImageError
 from eyedge.imaging.decode import ImageFile
 from eyedge.pack import Precision
-from eyedge.screening import Screener
+from eyedge.screening import Result, Screener
 
 
 class Clinic:
@@ -78,13 +79,23 @@ class Clinic:
                 status = HTTPStatus.UNPROCESSABLE_ENTITY
                 raise RefusedError("not_screened", message, status, cause=problem)
             screened = intake.from_file(file, examination, "upload", now())
-        if place and intake.shows_other_eye(self.store, screened, place):
-            message = later("This shows the same eye as the other side's photograph.")
-            raise RefusedError("same_eye", message)
+        if place:
+            self._require_new_eye(screened.result, screened.files.get(PREVIEW, b""), place)
         number = intake.keep(self.store, actor, screened, place)
         if place:
             self.station.move_on(place, actor)
         return number
+
+    def assign(self, actor: str, number: int, place: Place) -> None:
+        """Give a stored capture to an eye of a visit."""
+        with self.store.read() as reading:
+            capture = captures.get(reading, number)
+        # Within a visit it is a correction, which the other captures of that eye would block.
+        if capture.visit_id != place.visit_id and PREVIEW in capture.files:
+            self._require_new_eye(capture.result, self.store.image(capture.files[PREVIEW]), place)
+        with self.store.change(actor) as change:
+            workflow.place(change, number, place)
+        self.station.move_on(place, actor)
 
     def attach_oct(self, actor: str, name: str, data: bytes, visit: int) -> Visit:
         """Measure an OCT file, or read a chart of one, and keep the results in a visit."""
@@ -129,6 +140,11 @@ class Clinic:
         retired, self.screener = self.screener, loaded
         retired.close()
         self.station.start(loaded)
+
+    def _require_new_eye(self, result: Result, preview: bytes, place: Place) -> None:
+        if intake.shows_other_eye(self.store, result, preview, place):
+            message = later("This shows the same eye as the other side's photograph.")
+            raise RefusedError("same_eye", message)
 
     def _require_idle(self) -> None:
         with self.store.read() as reading:

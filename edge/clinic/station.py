@@ -12,7 +12,7 @@ from eyedge.capture.contract import Arrival, Fault
 from eyedge.clinic import intake
 from eyedge.clinic.logs import log_fault
 from eyedge.clinic.record import visits
-from eyedge.clinic.record.captures import Screened
+from eyedge.clinic.record.captures import PREVIEW, Screened
 from eyedge.clinic.record.fields import EYES
 from eyedge.clinic.record.store import Store
 from eyedge.clinic.record.workflow import Place
@@ -172,7 +172,11 @@ class Station:
                 intake.keep(self._store, "camera", screened, None)
             return
         place = aim.place
-        if other := intake.shows_other_eye(self._store, screened, place):
+        preview = screened.files.get(PREVIEW, b"")
+        if other := intake.shows_other_eye(self._store, screened.result, preview, place):
             place = Place(visit_id=place.visit_id, eye=other)
+        if not intake.fits(self._store, screened.result, place):
+            intake.keep(self._store, "camera", screened, None)
+            return
         intake.keep(self._store, aim.operator, screened, place)
         self.move_on(place, aim.operator)

@@ -84,6 +84,7 @@ NAMES = {
     "no_fundus": later("No fundus"),
     "not_a_retina": later("Not a retina"),
     "infrared": later("Infrared"),
+    "unsupported": later("Unsupported kind of image"),
     "too_small": later("Too small"),
     "off_centre": later("Off-centre"),
     "hazy": later("Hazy"),

@@ -3,21 +3,25 @@
 import io
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
-import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from eyedge.errors import ImageError
+from eyedge.imaging.colour import from_profile, to_srgb
+from eyedge.imaging.files import is_dicom
 from eyedge.imaging.fundus import Pixels
+from eyedge.imaging.origin import Origin
 from eyedge.stages import stage
 
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 MAX_FILE_BYTES = 512 * 2**20
 MAX_PIXELS = 80_000_000
+MAX_SCANS = 100  # of a progressive JPEG, each of which passes over the whole picture
 
 # EXIF orientation: whether to swap the axes, then the direction of rows and of columns.
 _ORIENTATIONS = {
@@ -36,51 +40,54 @@ DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, Image.Decompres
 class ImageFile:
     """A file whose header has been read and checked, and whose pixels can be decoded.
 
-    `data` is its content, for one that has been read already.
+    `data` is its content, for one that has been read already. `format` is what that is, whatever
+    its name says: one of `FORMATS`, "HEIF" or "DICOM".
     """
 
     @stage("decode")
     def __init__(self, path: Path, data: bytes | None = None) -> None:
         self.path = path
-        self.data = read_file(path) if data is None else data
-        try:
-            self._image = Image.open(io.BytesIO(self.data), formats=FORMATS)
-        except UnidentifiedImageError:
-            raise ImageError(f"{path}: not a JPEG, PNG, TIFF, BMP or WebP image") from None
-        except DAMAGE as error:
-            raise ImageError(f"{path}: cannot be decoded: {error}") from error
-        self.width, self.height = self._image.size
-        check_size(path, self.width, self.height)
-        self._scalable = self._image.format in ("JPEG", "MPO") and self._image.mode != "CMYK"
+        self.data = self._coded = read_file(path) if data is None else data
+        self.stated = Origin()
+        with self._naming_faults():
+            if is_dicom(self.data):
+                self._open_dicom()
+            else:
+                self._image = _open(self.data)
+                self.format = "JPEG" if self._image.format == "MPO" else str(self._image.format)
+                self.is_lossy = self.format in ("JPEG", "WEBP", "HEIF")
+                self._is_dct = self.format == "JPEG"
+            self.width, self.height = self._image.size
+            check_size(path, self.width, self.height)
+            if self._image.info.get("progressive") and self._coded.count(b"\xff\xda") > MAX_SCANS:
+                raise ImageError(f"has more than the limit of {MAX_SCANS} progressive scans")
+        self._scalable = self._is_dct and self._image.mode != "CMYK"
 
     def __fspath__(self) -> str:
         return str(self.path)
-
-    @property
-    def format(self) -> str:
-        """What its content is, whatever its name says: one of `FORMATS`."""
-        return "JPEG" if self._image.format == "MPO" else str(self._image.format)
 
     @property
     def is_plain_jpeg(self) -> bool:
         """Whether it is an upright, sequential YCbCr JPEG, which any decoder shows rightly."""
         image = self._image
         return (
-            (image.format, image.mode) == ("JPEG", "RGB")
+            (self.format, image.format, image.mode) == ("JPEG", "JPEG", "RGB")
             and not image.info.get("progressive")
             and image.info.get("adobe_transform") != 0
             and image.getexif().get(ExifTags.Base.Orientation, 1) not in _ORIENTATIONS
         )
 
-    def origin(self) -> tuple[str, datetime | None]:
-        """The camera's model and the local time of exposure, as far as EXIF has them."""
+    def origin(self) -> Origin:
+        """What DICOM has `stated`, or else as much as EXIF has."""
+        if self.format == "DICOM":
+            return self.stated
         model, taken = "", None
-        with suppress(*DAMAGE):
+        with suppress(*DAMAGE, OverflowError):
             exif = self._image.getexif()
             model = str(exif.get(ExifTags.Base.Model, "")).strip("\0 ")
             stamp = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, "")
             taken = datetime.strptime(stamp, "%Y:%m:%d %H:%M:%S").astimezone()
-        return model, taken
+        return Origin(model, taken)
 
     def reduction_for(self, extent: int, wanted: int) -> int:
         """The largest factor on offer that keeps `wanted` of `extent` full-size pixels."""
@@ -90,30 +97,73 @@ class ImageFile:
     @stage("decode")
     def decode(self, reduction: int) -> Pixels:
         """Decode upright, `reduction` times smaller than stored."""
-        try:
-            pixels = self._decode_jpeg(reduction) if self._scalable else self._decode_other()
-            orientation = self._image.getexif().get(ExifTags.Base.Orientation, 1)
-        except DAMAGE as error:
-            raise ImageError(f"{self.path}: damaged or cut short: {error}") from error
-        swap, rows, columns = _ORIENTATIONS.get(orientation, (False, 1, 1))
+        with self._naming_faults():
+            if self._is_dct:  # Pillow would paint missing data grey, so this checks CMYK too
+                pixels = self._decode_jpeg(reduction if self._scalable else 8)
+            if self._scalable:
+                pixels = from_profile(pixels, self._image.info.get("icc_profile"))
+            else:
+                pixels = to_srgb(self._image)
+            # DICOM has its own account of orientation, and ignores any in its JPEG.
+            exif = {} if self.format == "DICOM" else self._image.getexif()
+            orientation = exif.get(ExifTags.Base.Orientation, 1)
+            swap, rows, columns = _ORIENTATIONS.get(orientation, (False, 1, 1))
         return (pixels.transpose(1, 0, 2) if swap else pixels)[::rows, ::columns]
+
+    def _open_dicom(self) -> None:
+        from eyedge.imaging.dicom import Dicom  # pydicom takes as long to load as all the rest
+
+        dicom = Dicom.parse(self.data)
+        check_size(self.path, *dicom.size)
+        self.format, self.stated, self.is_lossy = "DICOM", dicom.origin, dicom.is_lossy
+        self._coded, self._is_dct = dicom.jpeg() or b"", dicom.is_dct
+        self._image = _open(self._coded) if self._coded else Image.fromarray(dicom.pixels())
+        self._image.info["icc_profile"] = dicom.profile
 
     def _decode_jpeg(self, reduction: int) -> Pixels:
         # Strict, because libjpeg otherwise paints missing data grey and only warns.
         pixels: Pixels = simplejpeg.decode_jpeg(
-            self.data,
+            self._coded,
             min_width=-(-self.width // reduction),
             min_height=-(-self.height // reduction),
             strict=True,
         )
         return pixels
 
-    def _decode_other(self) -> Pixels:
-        if not self._image.has_transparency_data:
-            return np.asarray(self._image.convert("RGB"))
-        surround = Image.new("RGBA", self._image.size, "black")
-        surround.alpha_composite(self._image.convert("RGBA"))
-        return np.asarray(surround.convert("RGB"))
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except ImageError as error:
+            raise ImageError(f"{self.path}: {str(error).removeprefix(f'{self.path}: ')}") from error
+        except MemoryError:
+            raise ImageError(f"{self.path}: there is not enough memory to decode it") from None
+        except Exception as error:  # the parsers' errors share no narrower base
+            cause = " ".join(str(error).split())[:200] or type(error).__name__
+            raise ImageError(f"{self.path}: damaged or cut short: {cause}") from error
+
+
+def _open(data: bytes) -> Image.Image:
+    formats: tuple[str, ...] = FORMATS
+    if data[4:8] == b"ftyp":
+        import pi_heif
+
+        pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+        formats = ("HEIF",)
+    try:
+        image = Image.open(io.BytesIO(data), formats=formats)
+    except UnidentifiedImageError:
+        raise ImageError("not a JPEG, PNG, TIFF, BMP, WebP, HEIC or DICOM image") from None
+    except Image.DecompressionBombError:
+        raise ImageError(f"has more than the limit of {MAX_PIXELS:,} pixels") from None
+    # A camera's previews may follow, but one of the same size could be the other eye.
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        first, size = image.tell(), image.size
+        image.seek(int(first == 0))
+        if image.width >= size[0]:
+            raise ImageError("holds several pictures; the limit is 1")
+        image.seek(first)
+    return image
 
 
 def check_size(name: object, width: int, height: int) -> None:

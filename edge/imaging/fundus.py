@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from eyedge.imaging.montage import Shape, shape_of
 from eyedge.imaging.outline import (
     Circle,
     Points,
@@ -53,6 +54,7 @@ class Field(NamedTuple):
     pixels: Pixels
     box: Box
     missing: float
+    shape: Shape
 
 
 def crop_fundus(frame: Pixels) -> Pixels | None:
@@ -84,14 +86,16 @@ def find_field(frame: Pixels) -> Field | None:
     if min(rough[2:]) < max(SMALLEST_FIELD, NARROWEST_FIELD * max(rough[2:])):
         return None
     circle = fit_circle(hull)
-    is_round = len(hull) > 8 and np.mean(circle.misses(hull) < 0.05 + 1 / circle.radius) > 0.8
+    is_round = areas[0].is_round(circle)
+    shape = shape_of(areas, is_round, small, lit)
 
     # A room that is lit around a dark rim may be the largest area, and the fundus apart from it.
     area = _grown(rough, 1, step) if is_round else Box(0, 0, *frame.shape[1::-1])
     has_no_rim = is_round and is_warm_at_its_edge(small, circle)
-    if not has_no_rim and (lens := _lens(frame, area, bool(is_round))):
+    if not has_no_rim and (lens := _lens(frame, area, is_round)):
         box = _around(lens, frame)
-        return Field(_within(frame, box, lens.points()), box, _missing(lens, box))
+        shape = "round" if shape == "other" else shape
+        return Field(_within(frame, box, lens.points()), box, _missing(lens, box), shape)
 
     missing = _missing(circle, rough) if is_round else 0.0
     outline = (hull - circle[:2]) * (1 + 2 / circle.radius) + circle[:2]
@@ -99,7 +103,7 @@ def find_field(frame: Pixels) -> Field | None:
     if _grown(rough, 2).of(np.asarray(beside, np.uint8)).max() > FAINTEST_TEXT:
         frame = _within(frame, Box(0, 0, *frame.shape[1::-1]), outline * step)
     box = _exact(frame, hull, step, level)
-    return Field(box.of(frame), box, missing)
+    return Field(box.of(frame), box, missing, shape)
 
 
 def brightness(pixels: Pixels) -> NDArray[np.uint8]:

@@ -41,6 +41,16 @@ class Patch(NamedTuple):
 
     area: float
     hull: Points
+    contour: Points
+
+    @property
+    def solidity(self) -> float:
+        return self.area / max(1, cv2.contourArea(self.hull))
+
+    def is_round(self, circle: Circle) -> bool:
+        """Whether it follows a circle, but for straight cuts."""
+        near = circle.misses(self.hull) < 0.05 + 1 / circle.radius
+        return len(self.hull) > 8 and bool(near.mean() > 0.8)
 
 
 def patches(mask: NDArray[Any]) -> list[Patch]:
@@ -50,7 +60,10 @@ def patches(mask: NDArray[Any]) -> list[Patch]:
     for index, contour in enumerate(contours):
         around, area = int(links[0, index, 3]), round(cv2.contourArea(contour))
         areas[index if around < 0 else around] += area if around < 0 else -area
-    return [Patch(a, cv2.convexHull(contours[n]).reshape(-1, 2)) for n, a in areas.most_common(3)]
+    return [
+        Patch(area, cv2.convexHull(contours[n]).reshape(-1, 2), contours[n])
+        for n, area in areas.most_common(3)
+    ]
 
 
 def fit_circle(hull: Points) -> Circle:
@@ -69,7 +82,7 @@ def fit_circle(hull: Points) -> Circle:
 
 def is_warm_at_its_edge(thumbnail: NDArray[np.uint8], circle: Circle) -> bool:
     """Whether a round area has the colour of retina all the way out, and so has no rim."""
-    return bool(np.mean(_warmth(_along(thumbnail, circle.points(0.96))) > WARM) > 0.5)
+    return bool(np.mean(warmth_of(_along(thumbnail, circle.points(0.96))) > WARM) > 0.5)
 
 
 def find_lens(area: NDArray[np.uint8], is_round: bool) -> Circle | None:
@@ -78,10 +91,10 @@ def find_lens(area: NDArray[np.uint8], is_round: bool) -> Circle | None:
     An area that `is_round` is usually the fundus itself, whose edge may fade to grey or blue. Only
     an abrupt change of colour is a rim there, since cutting off retina could hide disease.
     """
-    warmth = _warmth(area)
+    warmth = warmth_of(area)
     warm = cv2.morphologyEx((warmth > WARM).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
     size = np.array(area.shape[1::-1])
-    for pixels, hull in patches(warm)[: 1 if is_round else None]:
+    for pixels, hull, _ in patches(warm)[: 1 if is_round else None]:
         slack = max(*hull.min(axis=0), *(size - 1 - hull.max(axis=0))) / size.max()
         if pixels < _SMALLEST_LENS * warm.size or slack < _SMALLER_BY:
             continue
@@ -101,7 +114,7 @@ def find_lens(area: NDArray[np.uint8], is_round: bool) -> Circle | None:
     return None
 
 
-def _warmth(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+def warmth_of(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
     stronger = np.maximum(pixels[..., 0], pixels[..., 1]).astype(np.float32)
     return np.asarray((stronger - pixels[..., 2]) / (stronger + _DIM), np.float32)
 

@@ -1,7 +1,7 @@
 """The one way in for a photograph, whether it is screened, calibrated on or trained on."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,17 +12,19 @@ from eyedge.errors import ImageError
 from eyedge.imaging.decode import ImageFile, check_size
 from eyedge.imaging.disc import Disc, find_disc
 from eyedge.imaging.fundus import Box, Pixels, find_field
+from eyedge.imaging.montage import Shape
 
 Source = str | os.PathLike[str] | Pixels
 
 
 @dataclass(frozen=True)
 class View:
-    """The fundus, and its `box` in the source's own pixels. `missing` is as for a `Field`."""
+    """The fundus, and its `box` in the source's own pixels. The rest is as for a `Field`."""
 
     pixels: Pixels
     box: Box
     missing: float
+    shape: Shape = "round"
 
     @property
     def diameter(self) -> int:
@@ -48,7 +50,12 @@ class View:
             even = pixels[: 2 * height, : 2 * width]
             halved = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
             pixels = np.asarray(halved, np.uint8)
-        return View(pixels, self.box, self.missing)
+        return replace(self, pixels=pixels)
+
+
+def open_image(file: str | os.PathLike[str]) -> ImageFile:
+    """Read a file, unless that has been done."""
+    return file if isinstance(file, ImageFile) else ImageFile(Path(file))
 
 
 def load_view(source: Source, side: int) -> View | None:
@@ -60,7 +67,7 @@ def load_view(source: Source, side: int) -> View | None:
     if isinstance(source, np.ndarray):
         return _view(_checked(source), reduction=1)
 
-    file = source if isinstance(source, ImageFile) else ImageFile(Path(source))
+    file = open_image(source)
     # A camera's field usually spans the frame's shorter side. If it proves smaller, decode again.
     reduction = file.reduction_for(min(file.width, file.height), side)
     view = _view(file.decode(reduction), reduction)
@@ -73,7 +80,7 @@ def load_whole(source: Source, side: int) -> View:
     """As `load_view`, for a picture that has been cropped already."""
     if isinstance(source, np.ndarray):
         return View(_checked(source), Box(0, 0, *source.shape[1::-1]), 0)
-    file = source if isinstance(source, ImageFile) else ImageFile(Path(source))
+    file = open_image(source)
     pixels = file.decode(reduction := file.reduction_for(min(file.width, file.height), side))
     return View(pixels, Box(0, 0, *(length * reduction for length in pixels.shape[1::-1])), 0)
 
@@ -90,4 +97,5 @@ def _checked(array: Pixels) -> Pixels:
 def _view(frame: Pixels, reduction: int) -> View | None:
     if (field := find_field(frame)) is None:
         return None
-    return View(field.pixels, Box(*(length * reduction for length in field.box)), field.missing)
+    box = Box(*(length * reduction for length in field.box))
+    return View(field.pixels, box, field.missing, field.shape)

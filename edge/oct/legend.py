@@ -1,6 +1,5 @@
 """What the values of a mask stand for. A class's name says how it is measured."""
 
-import csv
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from eyedge.errors import ImageError
+from eyedge.errors import ImageError, RecipeError
+from eyedge.tables import read_table
 
 Mask = NDArray[np.uint8]
 """A class for each pixel of a B-scan, shaped (rows, columns)."""
@@ -18,6 +18,7 @@ Mask = NDArray[np.uint8]
 Tissue = Literal[
     "background", "rnfl", "bm", "rpe", "disc", "vessel", "lamina", "alpha", "beta", "gamma", "other"
 ]
+_COLUMNS = ("value", "name")
 _SYNONYMS: dict[str, Tissue] = {
     "nfl": "rnfl",
     "bruchs membrane": "bm",
@@ -49,16 +50,15 @@ OCT_ONH: Legend = tuple(Label(*pair) for pair in enumerate(_OCT_ONH.split(",")))
 
 
 def read_legend(path: Path) -> Legend:
-    """Read a CSV file with the columns `value` and `name`. The name `oct-onh` is built in."""
+    """Read a table with the columns `value` and `name`. The name `oct-onh` is built in."""
     if path.name == "oct-onh":
         return OCT_ONH
     try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            rows = [
-                {key: row.get(key) for key in ("value", "name")} for row in csv.DictReader(file)
-            ]
+        rows = [{key: row[key] for key in _COLUMNS} for row in read_table(path, _COLUMNS)]
         legend = msgspec.convert(rows, tuple[Label, ...], strict=False)
-    except (OSError, UnicodeError, csv.Error, msgspec.ValidationError) as error:
+    except RecipeError as error:
+        raise ImageError(str(error)) from error
+    except msgspec.ValidationError as error:
         raise ImageError(
             f"{path}: is not a table of each `value` and its `name`: {error}"
         ) from error

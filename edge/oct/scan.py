@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eyedge.errors import ImageError
+from eyedge.imaging.origin import Eye as Eye
+from eyedge.imaging.origin import eye_named
 from eyedge.oct.feed import Grey
 
-Eye = Literal["right", "left"]
 Pattern = Literal["circle", "line", "radial", "raster"]
 Array = NDArray[np.float64]
 Points = NDArray[np.float64]
 """Shaped (points, 2), in millimetres: to the right and down, as a fundus camera sees them."""
 
 MOST_SCANS, MOST_VOXELS = 2048, 2**30
-_EYES: dict[str, Eye] = {"OD": "right", "R": "right", "OS": "left", "L": "left"}
 _T = TypeVar("_T")
 
 
@@ -44,7 +44,7 @@ class Given:
 
     def eye_of(self, code: str) -> Eye:
         """The eye, from a file's own code for it if it has one."""
-        own = _EYES.get(code.strip().upper())
+        own = eye_named(code)
         if own and self.eye not in (None, own):
             raise ImageError(f"is of the {own} eye, and the {self.eye} was given")
         return needed(own or self.eye, "which eye it is of", "eye")

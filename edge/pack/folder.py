@@ -72,6 +72,10 @@ class Pack:
             for name, digest in self.manifest.files.items():
                 if file_digest(self.folder / name) != digest:
                     raise ValueError(f"{name} is damaged or altered: its SHA-256 does not match")
+            nets: list[Net[Any] | None] = [*self.manifest.models, self.manifest.segmenter]
+            for net in filter(None, nets):
+                for graph in net.graphs:
+                    _check_weights(self.folder / graph.file, net.weights)
         except OSError as error:
             file = Path(error.filename or self.source)
             where = self.source if file == self.source else self.source / file.name
@@ -122,6 +126,24 @@ def file_digest(path: Path) -> str:
 def encode(record: msgspec.Struct) -> bytes:
     """A manifest or a report as indented JSON."""
     return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+
+
+def _check_weights(graph: Path, weights: str) -> None:
+    """Each tensor that a graph keeps outside itself must lie in its model's own hashed file.
+
+    A device has no ONNX library, so this matches protobuf's bytes: the key `location`, after a
+    length of any spelling, must always be in an `external_data` entry with just that value.
+    """
+    entry = b"\n\x08location\x12" + _sized(weights.encode())
+    data = graph.read_bytes()
+    keys = data.count(b"\x08location") + data.count(b"\x00location")
+    if data.count(b"\x6a" + _sized(entry)) != keys:
+        raise ValueError(f"{graph.name} takes weights from somewhere other than {weights}")
+
+
+def _sized(field: bytes) -> bytes:
+    high, low = divmod(len(field), 128)
+    return bytes([128 + low, high] if high else [low]) + field
 
 
 class _Header(msgspec.Struct):

@@ -1,13 +1,16 @@
 """Keep what is slow to build, safely across power cuts and between processes."""
 
 import hashlib
+import logging
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from eyedge.runtime.host import cache_folder
 
+_log = logging.getLogger(__name__)
 _SEAL_BYTES = hashlib.sha256().digest_size
 
 
@@ -21,7 +24,7 @@ def read(path: Path) -> bytes | None:
     try:
         with path.open("rb", buffering=0) as file:
             seal, content = file.read(_SEAL_BYTES), file.readall()
-    except FileNotFoundError:
+    except OSError:
         return None
     return content if hashlib.sha256(content).digest() == seal else None
 
@@ -29,16 +32,23 @@ def read(path: Path) -> bytes | None:
 def write(path: Path, content: bytes) -> None:
     """Replace an entry in one step. The caller holds the build lock."""
     partial = path.with_suffix(".partial")
-    partial.write_bytes(hashlib.sha256(content).digest() + content)
-    partial.replace(path)
+    try:
+        partial.write_bytes(hashlib.sha256(content).digest() + content)
+        partial.replace(path)
+    except OSError as error:  # a full or read-only disk costs only time
+        _log.warning("%s: %s, so each start builds it again", path, error.strerror)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def read_or_build(path: Path, build: Callable[[], bytes]) -> bytes:
     """Return an entry, building it if need be. A Jetson has memory for one build at a time."""
     if (content := read(path)) is not None:
         return content
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.parent / "build.lock"):
+    with ExitStack() as stack:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(path.parent / "build.lock"))
         if (content := read(path)) is None:
             content = build()
             write(path, content)

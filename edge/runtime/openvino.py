@@ -53,20 +53,15 @@ class OpenVinoRunner(CpuRunner):
         preprocess = network.model.preprocess if isinstance(network, Network) else None
         settings = _SETTINGS | {"NUM_STREAMS": str(self._lanes)}
 
-        def compile_now() -> Any:
+        def compile_now() -> bytes:
             model = self._core.read_model(network.path)
             check_signature(network, _signature(model, {INPUT, *network.outputs}))
             fed = _taking_pixels(model, preprocess) if preprocess else model
-            return self._core.compile_model(fed, "CPU", settings)
+            return bytes(self._core.compile_model(fed, "CPU", settings).export_model().getvalue())
 
         cpu = [self._core.get_property("CPU", name) for name in _CPU_IDENTITY]
         key = network.digest, network.shapes, preprocess, openvino.__version__, cpu, _SETTINGS
-        try:
-            blob = cache.read_or_build(
-                cache.entry("openvino", *key), lambda: compile_now().export_model().getvalue()
-            )
-        except OSError:  # a full or read-only disk costs only time
-            return compile_now()
+        blob = cache.read_or_build(cache.entry("openvino", *key), compile_now)
         return self._core.import_model(blob, "CPU", settings)
 
     def _load(self, network: GraphFile) -> Forward:

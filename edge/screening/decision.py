@@ -13,7 +13,7 @@ from eyedge.runtime import Logits
 from eyedge.screening import measures
 from eyedge.screening.result import Decision, Finding, Phenotype, Quality, Reason
 
-_HIDES_DETAIL = {"infrared", "too_small", "too_dark", "too_bright"}  # and so passes for blur
+_HIDES_DETAIL = {"unsupported", "too_small", "too_dark", "too_bright"}  # and so passes for blur
 
 
 class Verdict(NamedTuple):
@@ -38,10 +38,12 @@ def grade(rules: Rules, logits: Logits, diameter: int, view: View | None = None)
     scored = list(zip(outputs, probabilities(outputs, logits[rules.gate]).tolist(), strict=True))
     scores = {output.name: score for output, score in scored}
     failed = {output.name for output, score in scored if not score >= output.threshold}
+    reasons = measures.flaws(view) if view else []
     if "retina" in failed:
+        if "unsupported" in reasons and view and view.shape != "other":
+            return Quality(0.0, False, ["unsupported", "not_a_retina"])
         return unseen("retake", "not_a_retina").quality
 
-    reasons = measures.flaws(view) if view else []
     if diameter < rules.min_fundus_px:
         reasons.append("too_small")
     if "gradable" in failed and view:
@@ -67,7 +69,7 @@ def decide(rules: Rules, frames: Sequence[Logits], quality: Quality) -> Verdict:
     """
     if not quality.shows_retina:
         return Verdict("retake", quality, {})
-    in_colour = "infrared" not in quality.reasons  # the detectors know nothing else
+    familiar = "unsupported" not in quality.reasons  # the detectors know nothing else
     findings, frames = {}, list(map(rules.refined, frames))
     for model in rules.detectors:
         if not all(model in frame for frame in frames):
@@ -77,7 +79,7 @@ def decide(rules: Rules, frames: Sequence[Logits], quality: Quality) -> Verdict:
         fused = table.mean(axis=0) + table.std(axis=0) / 2 if len(table) > 1 else table[0]
         both = probabilities(outputs, [fused, table.max(axis=0)]).tolist()
         for output, mean, most in zip(outputs, *both, strict=True):
-            confident = in_colour and most >= (output.confident or 2)
+            confident = familiar and most >= (output.confident or 2)
             probability = most if confident else mean
             positive = not probability < output.threshold
             findings[output.name] = Finding(probability, output.threshold, positive, confident)

@@ -27,8 +27,10 @@ def flaws(view: View) -> list[Reason]:
     darkest, middle, lightest = np.sort(samples[:, 1])[
         [len(samples) * n // 50 for n in (1, 25, 49)]
     ]
+    grey = _is_monochrome(samples)
     checks: dict[Reason, bool] = {
-        "infrared": _is_monochrome(samples),
+        "infrared": grey,
+        "unsupported": grey or view.shape == "montage" or _is_false_colour(samples, view),
         "off_centre": view.missing > MOST_MISSING,
         "hazy": _DARK / 2 < middle < _BRIGHT and lightest - darkest < _FLAT * middle,
     }
@@ -84,6 +86,16 @@ def _samples(crop: Pixels) -> NDArray[np.float32]:
 def _inside(height: int, width: int) -> tuple[NDArray[np.intp], ...]:
     y, x = (np.arange(length) - (length - 1) / 2 for length in (height, width))
     return np.nonzero(np.hypot(y[:, None], x) <= max(1, _INNER * max(height, width) / 2))
+
+
+def _is_false_colour(samples: NDArray[np.float32], view: View) -> bool:
+    """A red-free photograph in green, or the red and green of an ultra-widefield scanner.
+
+    A yellowed lens leaves nearly as little blue as a scanner does, but within a round field.
+    """
+    red, green, blue = samples.mean(axis=0).tolist()
+    scanned = green > 0.7 * red and blue < (0.02 if view.shape == "round" else 0.2) * green
+    return bool(green > _DARK / 2 and (scanned or green > 2 * max(red, blue)))
 
 
 def _is_monochrome(samples: NDArray[np.float32]) -> bool:

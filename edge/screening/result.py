@@ -3,12 +3,15 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from eyedge.imaging.origin import Eye
+
 Decision = Literal["refer", "no_referral", "retake", "error"]
 Reason = Literal[
     "error",
     "no_fundus",
     "not_a_retina",
     "infrared",
+    "unsupported",
     "too_small",
     "off_centre",
     "hazy",
@@ -26,7 +29,8 @@ ADVICE: dict[Reason, str] = {
     "error": "Not screened",
     "no_fundus": "No fundus in view: aim through the pupil",
     "not_a_retina": "This is not a retina: aim through the pupil",
-    "infrared": "Infrared preview: take a colour photograph",
+    "infrared": "Infrared, red-free or an angiogram is unsupported: photograph in colour",
+    "unsupported": "Red-free, ultra-widefield or a montage is unsupported: use one colour field",
     "too_small": "The fundus is too small: move closer",
     "off_centre": "Off-centre: bring the whole circle into view",
     "hazy": "Hazy: clean the lens, and ask the patient to blink",
@@ -81,7 +85,10 @@ class Phenotype:
 
 @dataclass(frozen=True)
 class Result:
-    """One input's outcome. `file` is None for an array, and `error` unless that is the decision."""
+    """One input's outcome. `file` is None for an array, and `error` unless that is the decision.
+
+    `eye` and `patient_id` are what a DICOM file says, and None for any other input.
+    """
 
     file: str | None
     decision: Decision
@@ -93,6 +100,8 @@ class Result:
     backend: str
     precision: str
     phenotypes: dict[str, Phenotype] = field(default_factory=dict)
+    eye: Eye | None = None
+    patient_id: str | None = None
 
     @property
     def referring(self) -> list[str]:

@@ -2,17 +2,20 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from eyedge.errors import BackendError, ImageError, PackError
 from eyedge.imaging import Source, View, load_view
 from eyedge.imaging.disc import crop_disc
-from eyedge.imaging.photograph import load_whole
+from eyedge.imaging.photograph import load_whole, open_image
 from eyedge.pack import Pack, Precision
-from eyedge.runtime import Inference, Logits, bulk_lanes, open_runner
+from eyedge.runtime import Inference, Logits, Runner, bulk_lanes
+from eyedge.runtime.serving import Serving
 from eyedge.screening.decision import Verdict, applies, decide, grade, phenotypes, unseen
 from eyedge.screening.examination import Examination
 from eyedge.screening.result import Quality, Result
@@ -49,11 +52,23 @@ class Screener:
             raise PackError(f"{self.pack.source}: has no detector or phenotype for a disc alone")
         self._disc_crops, self._load = disc_crops, load_whole if disc_crops else load_view
         self._bulk, lanes = bulk, bulk_lanes() if bulk else 1
-        self.runner, self.precision = open_runner(self.pack, backend, precision, lanes)
-        self.backend = self.runner.name
+        self._serving = Serving(self.pack, backend, precision, lanes)
         self._side, self._rules = self.pack.manifest.side, self.pack.manifest.rules
         # Halving blurs a little, which stops mattering well above the gate's own size.
         self._gate_side = self.pack.manifest.gate.preprocess.side * 7 // 4
+
+    @property
+    def runner(self) -> Runner:
+        """What is serving now. After a fault it is another."""
+        return self._serving.runner
+
+    @property
+    def backend(self) -> str:
+        return self.runner.name
+
+    @property
+    def precision(self) -> Precision:
+        return self._serving.precision
 
     def screen(self, source: Source) -> Result:
         """Screen a file or an RGB uint8 array. An input that fails gets an `error` result."""
@@ -65,23 +80,19 @@ class Screener:
 
     def examine(self, source: Source) -> Examination:
         """As `screen`, keeping what heat maps are drawn from."""
-        inference = Inference({}, {})
+        verdict, inference = unseen("retake", "no_fundus"), Inference({}, {})
         try:
-            if (view := self._load(source, self._side)) is None:
-                verdict = unseen("retake", "no_fundus")
-            elif self._disc_crops:
-                alone = [model.name for model in self._of_disc if not model.refines]
-                inference = self.runner.infer(view.pixels, alone)
-                verdict = decide(self._rules, [inference.logits], Quality(0, False, ["disc_only"]))
-            else:
-                inference = self.runner.infer(view.pixels, self._whole)
-                verdict = self._judge(view, inference)
+            opened = source if isinstance(source, np.ndarray) else open_image(source)
+            if view := self._load(opened, self._side):
+                verdict, inference = self._serving.call(partial(self._judge, view))
         except (ImageError, BackendError) as error:
             return self.failure(source, error)
         result = self._result(verdict, _file(source), [inference.logits])
+        if not isinstance(opened, np.ndarray) and opened.format == "DICOM":
+            result = replace(result, eye=opened.stated.eye, patient_id=opened.stated.patient_id)
         return Examination(result, view, inference, self.runner)
 
-    def examine_many(self, sources: Iterable[Source]) -> Iterator[Examination]:
+    def examine_many(self, sources: Iterable[Source]) -> Generator[Examination, None, None]:
         """As `screen_many`, keeping what heat maps are drawn from."""
         lanes = bulk_lanes()
         waiting: deque[Future[Examination]] = deque()
@@ -107,9 +118,9 @@ class Screener:
         """
         if (view := load_view(source, self._side)) is None:
             return unseen("retake", "no_fundus").quality, None
-        view = view.reduced(self._gate_side)
-        logits = self.runner.infer(view.pixels, [self.pack.manifest.gate.name]).logits
-        return grade(self._rules, logits, view.diameter, view), view
+        small, gate = view.reduced(self._gate_side), [self.pack.manifest.gate.name]
+        logits = self._serving.call(lambda runner: runner.infer(small.pixels, gate)).logits
+        return grade(self._rules, logits, small.diameter, small), small
 
     def fuse(self, frames: Sequence[Examination]) -> Result:
         """One result for several frames of the same eye. It is as gradable as the worst."""
@@ -118,7 +129,9 @@ class Screener:
         qualities = (frame.result.quality for frame in frames)
         worst = min(qualities, key=lambda q: (q.shows_retina, q.gradable, q.score))
         logits = [frame.inference.logits for frame in frames]
-        return self._result(decide(self._rules, logits, worst), frames[0].result.file, logits)
+        first = frames[0].result
+        fused = self._result(decide(self._rules, logits, worst), first.file, logits)
+        return replace(fused, eye=first.eye, patient_id=first.patient_id)
 
     def failure(self, source: Source, error: Exception) -> Examination:
         """The outcome for a source that could not be screened."""
@@ -127,7 +140,7 @@ class Screener:
 
     def close(self) -> None:
         """Free the back end. `with Screener() as screener` does it for you."""
-        self.runner.close()
+        self._serving.close()
 
     def __enter__(self) -> "Screener":
         return self
@@ -135,13 +148,17 @@ class Screener:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _judge(self, view: View, inference: Inference) -> Verdict:
-        """Decide, after adding to `inference` what those disc models say that are called for."""
+    def _judge(self, view: View, runner: Runner) -> tuple[Verdict, Inference]:
+        """Run the networks of the whole fundus, and those of the disc that are called for."""
+        if self._disc_crops:
+            alone = runner.infer(view.pixels, [m.name for m in self._of_disc if not m.refines])
+            return decide(self._rules, [alone.logits], Quality(0, False, ["disc_only"])), alone
+        inference = runner.infer(view.pixels, self._whole)
         rules, logits = self._rules, inference.logits
 
         def look_closer(names: list[str]) -> None:
             if names and view.disc:
-                closer = self.runner.infer(crop_disc(view.pixels, view.disc), names)
+                closer = runner.infer(crop_disc(view.pixels, view.disc), names)
                 logits.update(closer.logits)
                 inference.evidence.update(closer.evidence)
 
@@ -151,7 +168,7 @@ class Screener:
             look_closer(detectors + [r for r in rules.refiners if rules.in_doubt(r, logits)])
         verdict = decide(rules, [logits], quality)
         look_closer([model.name for model in self._of_disc if applies(model, verdict)])
-        return verdict
+        return verdict, inference
 
     def _result(
         self,

@@ -39,15 +39,25 @@ def test_a_workbook_reads_as_its_csv_does(tmp_path):
     book = openpyxl.Workbook()
     for row in (
         ["file", "patient", "dr"],
-        ["a.jpg", 7, 1],
+        ["a.jpg", 6, 1],
         [],
         ["b.jpg", "007", None],
         ["c.jpg", 8, False],
     ):
         book.active.append(row)
     book.save(tmp_path / "labels.xlsx")
-    wanted = _read(tmp_path, "file,patient,dr\na.jpg,7,1\nb.jpg,007,\nc.jpg,8,0", None)
+    wanted = _read(tmp_path, "file,patient,dr\na.jpg,6,1\nb.jpg,007,\nc.jpg,8,0", None)
     assert LabelledSet.read(tmp_path / "labels.xlsx", None).rows == wanted.rows
+
+
+def test_a_cell_that_is_merged_down_counts_for_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Camp"], ["File", "Patient"], ["a.jpg", "p1"], ["b.jpg"]):
+        book.active.append(row)
+    for cells in ("A1:B1", "B3:B4"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "labels.xlsx")
+    assert LabelledSet.whole(tmp_path / "labels.xlsx").patients == ["p1", "p1"]
 
 
 def test_a_file_that_is_no_workbook_is_named(tmp_path):
@@ -79,3 +89,46 @@ def test_a_folder_for_each_class_gives_labels(tmp_path, files, split, wanted):
         (tmp_path / file).touch()
     labelled = LabelledSet.read(tmp_path, split)
     np.testing.assert_equal(labelled.labels(labelled.findings), wanted)
+
+
+CLEAN = "file,patient,split,eye,dr,score\nd/a.jpg,007,val,right,1,0.25\nd/b.jpg,8,val,left,,1.5\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file;patient;split;eye;dr;score\nd/a.jpg;007;val;right;1,0;0,25\nd/b.jpg;8;val;left;;1,5",
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", ").replace("\n", " \r\n"),
+        CLEAN.replace("0.25", '"0,25"'),
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace("file,patient,split,eye,dr", "File,PATIENT,Split ,Eye,DR"),
+        CLEAN.replace("val", "Val").replace(",1,", ",Yes,"),
+        CLEAN.replace(",1,", ",TRUE,").replace(",,", ",N/A,"),
+        CLEAN.replace("\n", ",,\n,,,\n"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Screening camp; March, 2026\n\n" + CLEAN,
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
+    labelled = _read(tmp_path, text, "val")
+    assert labelled.files == [tmp_path / "d/a.jpg", tmp_path / "d/b.jpg"]
+    assert (labelled.patients, labelled.text("Score")) == (["007", "8"], ["0.25", "1.5"])
+    assert labelled.findings == ["dr"]
+    np.testing.assert_array_equal(labelled.column("dr"), [1, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("file,dr\na.jpg,0,5", "row 2 has more entries"),
+        ('file,dr\na.jpg,"1,000"', "dr = '1,000'"),
+        ('file,dr\n"a.jpg,1\nb.jpg,0', "cannot be read"),
+        ("file,dr,DR\na.jpg,1,0", "more than one column"),
+        ("file,patient,dr\na.jpg,007,1\nb.jpg,7,0", "leading zeros"),
+        ("file,dr\n,1", "names no file"),
+    ],
+)
+def test_an_ambiguous_table_is_named(tmp_path, text, cause):
+    with pytest.raises(RecipeError, match=f"labels.csv: .*{cause}"):
+        _read(tmp_path, text, None).column("dr")

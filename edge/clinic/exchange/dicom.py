@@ -24,6 +24,7 @@ from eyedge.clinic.record.visits import Visit
 from eyedge.imaging.decode import ImageFile
 
 CLASSES = (uid.OphthalmicPhotography8BitImageStorage, uid.EncapsulatedPDFStorage)
+_METHODS = {"JPEG": "ISO_10918_1", "HEIF": "ISO_23008_2", "WEBP": "WEBP"}
 _UTC_SYNCHRONIZATION = "1.2.840.10008.15.1.1"
 _FRAME_INCREMENT = 0x00181065  # Frame Time Vector
 _UNKNOWN_OF_THE_EXPOSURE = (
@@ -102,11 +103,11 @@ def _image(store: Store, visit: Visit, capture: Capture, instance: str) -> Datas
         dataset.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
     _fill(dataset, {"NumberOfFrames": 1, "FrameIncrementPointer": _FRAME_INCREMENT})
     dataset.FrameTimeVector = [0]
-    if original.format in ("JPEG", "WEBP"):
+    if original.is_lossy:
         dataset.LossyImageCompression = "01"
         ratio = 3 * original.width * original.height / len(original.data)
         dataset.LossyImageCompressionRatio = f"{ratio:.1f}"
-        dataset.LossyImageCompressionMethod = "ISO_10918_1" if original.format == "JPEG" else "WEBP"
+        dataset.LossyImageCompressionMethod = _METHODS.get(original.format, "UNKNOWN")
     return dataset
 
 

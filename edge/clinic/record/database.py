@@ -5,7 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from eyedge.errors import EyedgeError
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 Row = dict[str, Any]
+_WRITTEN = datetime(2025, 1, 1, tzinfo=timezone.utc)
 
 
 def now() -> datetime:
@@ -55,6 +56,12 @@ class Reading:
     def setting(self, name: str, default: Any = None) -> Any:
         stored = self.value("SELECT value FROM settings WHERE name = ?", name)
         return default if stored is None else json.loads(stored)
+
+    def is_clock_wrong(self) -> bool:
+        """Whether it is before eyedge was written, or has gone back since the last 100 changes."""
+        stamps = self.rows("SELECT at FROM audit ORDER BY id DESC LIMIT 100")
+        latest = max([_WRITTEN, *(datetime.fromisoformat(row["at"]) for row in stamps)])
+        return now() < latest - timedelta(hours=1)
 
     def trail(self, before: int | None = None, visit: int | None = None) -> list[AuditEntry]:
         """The latest 100 entries before an entry's number, of one visit or of everything."""

@@ -1,13 +1,13 @@
 """The kinds of value that the record takes from people."""
 
 import unicodedata
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from eyedge.clinic.words import later
+from eyedge.imaging.origin import Eye as Eye
 
-Eye = Literal["right", "left"]
 EYES: tuple[Eye, ...] = ("right", "left")
 Number = Annotated[int, Field(ge=1, lt=2**62)]
 

@@ -69,6 +69,12 @@ def with_identifier(reading: Reading, identifier: str) -> Patient | None:
     return get(reading, number) if number else None
 
 
+def with_loose_identifier(reading: Reading, identifier: str) -> Patient | None:
+    """The one with that ID, or else one whose ID differs only in punctuation and leading zeros."""
+    number = reading.value("SELECT id FROM patients WHERE loose_identifier = ?", _loose(identifier))
+    return with_identifier(reading, identifier) or (get(reading, number) if number else None)
+
+
 def search(reading: Reading, text: str) -> list[Patient]:
     """The patient with that ID first, then the newest whose name, ID or birth has every word."""
     words = folded(text).replace(",", " ").split()[:6]
@@ -128,12 +134,16 @@ def _key(identifier: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", identifier).casefold().split())
 
 
+def _loose(identifier: str) -> str:
+    return re.sub(r"(?<!\d)0+(?=\d)|[\W_]", "", folded(identifier))
+
+
 def _keys(details: Details) -> dict[str, str]:
     name = folded(f"{details.family_name} {details.given_name}")
     identifier = folded(details.identifier)
     return {
         "identifier_key": _key(details.identifier),
-        "loose_identifier": re.sub(r"(?<!\d)0+(?=\d)|[\W_]", "", identifier),
+        "loose_identifier": _loose(details.identifier),
         "name_key": " ".join(sorted(re.split(r"[\s,.-]+", name.strip()))).strip(),
         # Chinese and Japanese names are written with no space between their parts.
         "searched": f"{identifier} {name.replace(' ', '')} {details.birth_date or ''}",

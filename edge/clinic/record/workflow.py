@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from eyedge.clinic.record import captures, oct_results, outcome, patients, visits
-from eyedge.clinic.record.database import Change, now
+from eyedge.clinic.record.database import Change, Reading, now
 from eyedge.clinic.record.fields import Eye, Given, Name, Note, Number
 from eyedge.clinic.record.visits import Verdict, Visit
 from eyedge.clinic.refusal import RefusedError
@@ -87,6 +87,8 @@ def place(change: Change, capture: int, to: Place | None, is_new: bool = False) 
     visit, eye = (_standing(change, to.visit_id).id, to.eye) if to else (None, None)
     if (visit, eye) == (was.visit_id, was.eye) and not is_new:
         return
+    if to:
+        require_fit(change, to.visit_id, was.result.patient_id, was.result.eye, to.eye)
     change.update("captures", capture, visit_id=visit, eye=eye)
     for number in {was.visit_id, visit} - {None} or {None}:
         if is_new:
@@ -96,6 +98,19 @@ def place(change: Change, capture: int, to: Place | None, is_new: bool = False) 
             change.audit("capture.moved", number, capture=capture, **move)
         if number:
             _corrected(change, number, misfiled=number == was.visit_id)
+
+
+def require_fit(
+    reading: Reading, visit: int, patient_id: str | None, eye: Eye | None, wanted: Eye | None
+) -> None:
+    """Refuse a file whose own `patient_id` or `eye` says that it belongs elsewhere."""
+    if patient_id:
+        named = patients.with_identifier(reading, patient_id)
+        if named != visits.get(reading, visit).patient:
+            message = later("This file is of the patient with the ID %(id)s, who is not this one.")
+            raise RefusedError("other_patient", message, id=patient_id)
+    if eye not in (None, wanted):
+        raise RefusedError("other_eye", later("This file says that it is of the other eye."))
 
 
 def discard(change: Change, capture: int) -> None:
@@ -109,6 +124,8 @@ def discard(change: Change, capture: int) -> None:
 def attach_oct(change: Change, number: int, found: Sequence[tuple[dict[str, Any], bytes]]) -> Visit:
     """Keep each result and its chart. Attaching one again changes nothing."""
     visit = _standing(change, number)
+    for result, _ in found:
+        require_fit(change, number, result.get("patient_id"), None, None)
     for added in filter(None, [oct_results.add(change, number, *pair) for pair in found]):
         change.audit("oct.added", number, oct=added)
         visit = _corrected(change, number, misfiled=False)

@@ -1,6 +1,5 @@
 """The camera, uploads, and the inbox."""
 
-import asyncio
 from http import HTTPStatus
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +15,7 @@ from eyedge.clinic.record.workflow import Place
 from eyedge.clinic.refusal import RefusedError, not_found
 from eyedge.clinic.station import State
 from eyedge.clinic.web.access import Id, Onlooker, Operator, TheClinic, language_of
+from eyedge.clinic.web.uploads import BYTES, FileName, uploaded
 from eyedge.clinic.words import catalogue, later
 from eyedge.imaging.decode import ImageFile
 from eyedge.imaging.encode import encode_jpeg, shrink
@@ -27,7 +27,7 @@ FAULTS = {
     "black": later("The camera shows only black. Check its light and its lens cap."),
     "failing": later("Photographs cannot be saved. Ask an administrator."),
 }
-_PICTURE = {"content": {"image/*": {"schema": {"type": "string", "format": "binary"}}}}
+_PICTURE = {"content": {"image/*": BYTES}}
 _LIVE_SIDE = 640
 
 
@@ -96,17 +96,14 @@ async def upload(
     clinic: TheClinic,
     visit_id: Annotated[int | None, Query(ge=1, lt=2**62)] = None,
     eye: Eye | None = None,
-    name: Annotated[str, Query(min_length=1, max_length=255)] = "photograph",
+    name: FileName = "photograph",
 ) -> Capture:
     """The body is the file. It goes to that eye of the open visit, or with neither to the inbox."""
     if (visit_id is None) != (eye is None):
         message = later("Give both the visit and the eye, or neither.")
         raise RefusedError("invalid", message, HTTPStatus.UNPROCESSABLE_ENTITY)
     place = Place(visit_id=visit_id, eye=eye) if visit_id and eye else None
-    turn: asyncio.Semaphore = request.app.state.uploads
-    async with turn:
-        data = await request.body()
-        number = await run_in_threadpool(clinic.upload, caller.name, name, data, place)
+    number = await uploaded(request, lambda data: clinic.upload(caller.name, name, data, place))
     return await run_in_threadpool(get_capture, number, caller, clinic)
 
 
@@ -130,15 +127,14 @@ def capture_file(number: Id, role: str, caller: Onlooker, clinic: TheClinic) -> 
     if (digest := get_capture(number, caller, clinic).files.get(role)) is None:
         raise not_found()
     file = ImageFile(Path(role), clinic.store.image(digest))
-    return Response(file.data, media_type=f"image/{file.format.lower()}")
+    kind = "application" if file.format == "DICOM" else "image"
+    return Response(file.data, media_type=f"{kind}/{file.format.lower()}")
 
 
 @router.put("/captures/{number}/place")
 def assign(number: Id, place: Place, caller: Operator, clinic: TheClinic) -> Capture:
     """Give a capture to an eye of a visit, from the inbox or as a correction."""
-    with clinic.store.change(caller.name) as change:
-        workflow.place(change, number, place)
-    clinic.station.move_on(place, caller.name)
+    clinic.assign(caller.name, number, place)
     return get_capture(number, caller, clinic)
 
 

@@ -1,43 +1,36 @@
 """OCT measurements that are attached to visits."""
 
-import asyncio
 from http import HTTPStatus
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from eyedge.clinic.record import oct_results, workflow
 from eyedge.clinic.record.visits import Visit
 from eyedge.clinic.web.access import Id, Onlooker, Operator, TheClinic
+from eyedge.clinic.web.uploads import ANY_FILE, BYTES, FileName, uploaded
 
 router = APIRouter(tags=["oct"])
-_BYTES = {"schema": {"type": "string", "format": "binary"}}
 
 
-@router.post(
-    "/oct",
-    status_code=HTTPStatus.CREATED,
-    openapi_extra={"requestBody": {"content": {"application/octet-stream": _BYTES}}},
-)
+@router.post("/oct", status_code=HTTPStatus.CREATED, openapi_extra=ANY_FILE)
 async def attach_oct(
     request: Request,
     caller: Operator,
     clinic: TheClinic,
     visit_id: Annotated[int, Query(ge=1, lt=2**62)],
-    name: Annotated[str, Query(min_length=1, max_length=255)],
+    name: FileName,
 ) -> Visit:
     """The body is an OCT device's file of that `name`, or a chart that `eyedge oct --out` drew."""
-    turn: asyncio.Semaphore = request.app.state.uploads
-    async with turn:
-        data = await request.body()
-        return await run_in_threadpool(clinic.attach_oct, caller.name, name, data, visit_id)
+    return await uploaded(
+        request, lambda data: clinic.attach_oct(caller.name, name, data, visit_id)
+    )
 
 
 @router.get(
     "/oct/{number}/chart.png",
     response_class=Response,
-    responses={200: {"content": {"image/png": _BYTES}}},
+    responses={200: {"content": {"image/png": BYTES}}},
 )
 def oct_chart(number: Id, _: Onlooker, clinic: TheClinic) -> Response:
     with clinic.store.read() as reading:

@@ -3,14 +3,16 @@
 from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 
 from eyedge.clinic.record import patients, visits, workflow
 from eyedge.clinic.record.fields import Given
 from eyedge.clinic.record.patients import Details, Patient
 from eyedge.clinic.record.visits import Visit
 from eyedge.clinic.refusal import RefusedError
+from eyedge.clinic.upkeep.patient_list import Imported, register_all
 from eyedge.clinic.web.access import Admin, Id, Operator, TheClinic
+from eyedge.clinic.web.uploads import ANY_FILE, FileName, uploaded
 from eyedge.clinic.words import later
 
 router = APIRouter(prefix="/patients", tags=["patients"])
@@ -48,6 +50,14 @@ def register(details: Registration, caller: Operator, clinic: TheClinic) -> Pati
         if not details.not_a_duplicate and patients.likely_duplicates(change, details):
             raise RefusedError("duplicate", later("This patient may be registered already."))
         return patients.register(change, details)
+
+
+@router.post("/list", status_code=HTTPStatus.CREATED, openapi_extra=ANY_FILE)
+async def register_list(
+    request: Request, caller: Admin, clinic: TheClinic, name: FileName
+) -> Imported:
+    """The body is a CSV file or a workbook of that `name`. All are registered, or none."""
+    return await uploaded(request, lambda data: register_all(clinic.store, caller.name, name, data))
 
 
 @router.get("/{number}")

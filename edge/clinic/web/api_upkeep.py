@@ -34,6 +34,7 @@ class Status(BaseModel):
     free_bytes: int
     disk_low: bool
     disk_full: bool
+    clock_wrong: bool
     last_backup: datetime | None
     locks_in: float
 
@@ -85,6 +86,7 @@ def status(caller: Onlooker, clinic: TheClinic, sessions: TheSessions) -> Status
             free_bytes=free,
             disk_low=free < LOW_BYTES,
             disk_full=free < RESERVED_BYTES,
+            clock_wrong=reading.is_clock_wrong(),
             last_backup=reading.setting("last_backup"),
             locks_in=sessions.left(caller.session),
         )

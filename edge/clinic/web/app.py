@@ -1,6 +1,5 @@
 """Assemble the web app."""
 
-import asyncio
 from collections.abc import Collection
 from importlib.metadata import version
 from pathlib import Path
@@ -22,6 +21,7 @@ from eyedge.clinic.web import (
 )
 from eyedge.clinic.web.guard import Guard
 from eyedge.clinic.web.sessions import Sessions
+from eyedge.clinic.web.uploads import Uploads
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -42,7 +42,7 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.clinic, app.state.sessions, app.state.demo = clinic, sessions, demo
-    app.state.uploads = asyncio.Semaphore(2)  # each is held in memory
+    app.state.uploads = Uploads()
     refusal = {"model": problems.Problem, "description": "A refusal"}
     for module in (api_accounts, api_patients, api_visits, api_captures, api_oct, api_upkeep):
         app.include_router(module.router, prefix="/api", responses={"4XX": refusal, "5XX": refusal})

@@ -1,6 +1,7 @@
 """Checks that every request passes, and headers that every response gets."""
 
 import errno
+import sqlite3
 from collections.abc import Collection
 from http import HTTPStatus
 
@@ -15,7 +16,7 @@ from eyedge.clinic.web.access import SAFE_METHODS
 from eyedge.clinic.web.problems import respond
 from eyedge.clinic.words import later
 
-_UPLOAD_PATHS = ("/api/captures", "/api/oct")
+_UPLOAD_PATHS = ("/api/captures", "/api/oct", "/api/patients/list")
 MOST_UPLOADED, _MOST_JSON = 64 * 2**20, 64 * 2**10
 _HEADERS = {
     "Content-Security-Policy": (
@@ -88,5 +89,7 @@ def _explained(error: Exception) -> RefusedError:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return disk_full()
     message = later("Something went wrong (%(cause)s). Reload the page to see what was saved.")
-    cause = getattr(error, "strerror", None) or type(error).__name__
+    # Other messages may hold a patient's details. These are such as "disk I/O error".
+    said = str(error) if isinstance(error, sqlite3.OperationalError) else None
+    cause = said or getattr(error, "strerror", None) or type(error).__name__
     return RefusedError("fault", message, HTTPStatus.INTERNAL_SERVER_ERROR, cause=cause)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from eyedge.errors import ImageError
+from eyedge.imaging.files import is_dicom, unlabelled_head
 from eyedge.oct.feed import Grey
 from eyedge.oct.pictures import read_scan
 from eyedge.oct.readers.folder import PICTURES, pictures_in, read_pictures
@@ -19,7 +20,6 @@ _READERS = {
     ".fda": "topcon.read_fda",
     ".dcm": "dicom.read_dicom",
     ".dicom": "dicom.read_dicom",
-    "": "dicom.read_dicom",
 }
 _NOMINAL_MM_PER_DEGREE = 0.29
 
@@ -35,7 +35,7 @@ def read(path: Path, given: Given) -> list[Scans]:
             return [read_pictures(path, given)]
         if not 0 < (size := path.stat().st_size) <= MAX_FILE_BYTES or not path.is_file():
             raise ImageError(f"has {size:,} bytes; the limits are 1 and {MAX_FILE_BYTES:,}")
-        if (reader := _READERS.get(path.suffix.lower())) is None:
+        if (reader := _reader_of(path)) is None:
             raise ImageError("is not a .vol, .e2e, .img, .fda or DICOM file, or a picture")
         module, function = reader.split(".")
         return list(getattr(importlib.import_module(f"{__name__}.{module}"), function)(path, given))
@@ -59,13 +59,21 @@ def find_examinations(path: Path, given: Given) -> Iterator[Path]:
     for parent, folders, names in os.walk(path):
         folders[:] = sorted(name for name in folders if name[0] != "." and name != "masks")
         paths = [Path(parent, name) for name in sorted(names) if name[0] != "."]
-        files = [file for file in paths if file.suffix and file.suffix.lower() in _READERS]
+        files = list(filter(_reader_of, paths))
         if not files and (pictures := pictures_in(Path(parent))):
             files = pictures if given.pattern in ("circle", "line") else [Path(parent)]
         found = found or bool(files)
         yield from files
     if not found:
         yield path
+
+
+def _reader_of(path: Path) -> str | None:
+    try:
+        unlabelled_dicom = is_dicom(unlabelled_head(path))
+    except OSError:  # so that reading it reports the cause
+        unlabelled_dicom = True
+    return _READERS.get(".dcm" if unlabelled_dicom else path.suffix.lower())
 
 
 def read_circle(path: Path) -> Grey:

@@ -66,13 +66,21 @@ def test_a_video_at_its_own_pace_drops_and_counts_what_a_slow_reader_misses(watc
     assert seen[-1].arrived - seen[0].arrived > 1.2
 
 
+def _grainy(frames):
+    """Those frames for ever, with a sensor's noise, which never repeats."""
+    rng = np.random.default_rng(0)
+    for frame in cycle(frames):
+        yield frame ^ rng.integers(2, size=(*frame.shape[:2], 1), dtype=np.uint8)
+
+
 class Faulty(Camera):
     """Shows an eye until it is given a fault, which lasts until it is opened again."""
 
     name = "the camera"
 
     def __init__(self, frames):
-        self.frames, self.fault, self.plugged = cycle(frames), None, threading.Event()
+        self.frames, self.fault, self.plugged = _grainy(frames), None, threading.Event()
+        self.buffers = []
         self.plugged.set()
 
     def open(self):
@@ -87,8 +95,10 @@ class Faulty(Camera):
         if self.fault in ("hung", "unplugged"):
             return None
         if self.fault is None:
-            self.last = next(self.frames)
-        return self.last * np.uint8(self.fault != "black"), time.monotonic()
+            self.buffers = [*self.buffers[-3:], next(self.frames)]
+        elif self.fault == "looping":
+            self.buffers = [*self.buffers[1:], self.buffers[0]]
+        return self.buffers[-1] * np.uint8(self.fault != "black"), time.monotonic()
 
     def close(self):
         pass
@@ -98,6 +108,7 @@ class Faulty(Camera):
     ("fault", "state"),
     [
         ("frozen", "frozen"),
+        ("looping", "frozen"),
         ("black", "black"),
         ("unplugged", "disconnected"),
         ("hung", "disconnected"),
@@ -117,10 +128,15 @@ def test_a_fault_clears_the_result_says_so_and_reconnects(watch, hold, fault, st
     assert decisions(_until(events, _is(Captured))) == ["no_referral"]
 
 
+def test_a_camera_that_is_stuck_on_a_good_view_gives_no_result(watch, hold):
+    camera = Faulty(hold("healthy", 1))
+    camera.frames = cycle(hold("healthy", 0.1))
+    assert not decisions(_until(watch(camera), _is(CameraState, state="frozen")))
+
+
 @pytest.fixture
 def stream(hold):
     """A Motion JPEG server, which hangs up and refuses while `up` is clear."""
-    pictures = [simplejpeg.encode_jpeg(frame, 90) for frame in hold("healthy", 0.2)]
     up = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
@@ -128,7 +144,8 @@ def stream(hold):
             self.send_response(200 if up.is_set() else 503)
             self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=frame")
             self.end_headers()
-            for picture in cycle(pictures):
+            for frame in _grainy(hold("healthy", 0.2)):
+                picture = simplejpeg.encode_jpeg(frame, 90)
                 if not up.is_set():
                     return
                 head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(picture)}"

@@ -14,6 +14,7 @@ from eyedge.errors import ImageError, SourceError
 from eyedge.evaluation.artefacts import blur
 from eyedge.imaging import SAMPLE
 from tests.edge.capture.conftest import decisions, results
+from tests.edge.screening.test_faults import failing
 
 PHOTOGRAPH = SAMPLE.read_bytes()
 
@@ -130,3 +131,11 @@ def test_retakes_of_stills_are_capped(run, save, healthy):
     for index in range(4):
         save(blur(healthy, 4), f"card/{index}.png")
     assert decisions(run()) == ["retake", "retake", "refer", "retake"]
+
+
+def test_a_photograph_that_the_back_end_failed_on_comes_again(card, save, diseased):
+    save(diseased, "card/a.png")
+    for fault, wanted in ((RuntimeError, ["error"]), (None, ["refer"]), (None, [])):
+        source = WatchedFolder(card, settle=0, patience=0, once=True)
+        with Live(source) as live, failing(fault):
+            assert decisions(list(live)) == wanted

@@ -2,6 +2,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import onnx
 import pytest
 
 from eyedge import Screener
@@ -96,6 +97,26 @@ def test_a_zip_opens_like_its_folder_and_leaves_nothing_behind(tmp_path, root):
     del pack
     assert not unpacked.exists()
     assert not (unpacked.parent / "outside").exists()
+
+
+@pytest.mark.parametrize("place", ["../outside", "/etc/hostname", "unlisted", "quality.weights"])
+def test_a_graph_takes_its_weights_only_from_its_own_file(edited_pack, place):
+    def edit(_, folder):
+        model = onnx.load(path := folder / "detector.fp32.onnx", load_external_data=False)
+        outside = [tensor for tensor in model.graph.initializer if tensor.external_data]
+        next(e for e in outside[-1].external_data if e.key == "location").value = place
+        path.write_bytes(model.SerializeToString())
+
+    with pytest.raises(PackError, match=r"detector\.fp32\.onnx takes weights from somewhere"):
+        Pack(edited_pack(edit))
+
+
+def test_a_zip_that_unpacks_to_more_than_the_limit_is_refused_unopened(tmp_path):
+    with zipfile.ZipFile(tmp_path / "pack.zip", "w") as archive:
+        archive.writestr("manifest.json", "{}")
+        archive.filelist[0].file_size = 17 * 2**30
+    with pytest.raises(PackError, match="more than 16 GiB"):
+        Pack(tmp_path / "pack.zip")
 
 
 def test_a_file_that_is_no_zip_is_refused(tmp_path):

@@ -55,7 +55,7 @@ async function submit(form, submitter) {
   if (again && again.value !== form.elements[again.dataset.sameAs].value) return say(page.mismatch);
   const [method, path] = api.split(" ");
   const file = form.querySelector("[type=file]")?.files[0];
-  const address = file ? `${path}&name=${encodeURIComponent(file.name)}` : path;
+  const address = file ? `${path}${path.includes("?") ? "&" : "?"}name=${encodeURIComponent(file.name)}` : path;
   const values = valuesOf(form, submitter);
   form.ariaBusy = "true";
   say("");

@@ -1,0 +1,86 @@
+"""A long run that is stopped, or has nowhere to write."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from eyedge.imaging import SAMPLE
+from eyedge.pack import BUNDLED
+
+SCREEN = [sys.executable, "-m", "eyedge", "screen"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "in").mkdir()
+    for number in range(12):
+        (tmp_path / f"in/={number:02}é.jpg").symlink_to(SAMPLE)
+    return tmp_path / "in"
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.CSV"])
+def test_a_resumed_run_ends_as_an_unbroken_one_would(cli, folder, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(folder)
+    out = tmp_path / name
+    assert cli("screen", ".", "--out", out)[:2] == (0, "")
+    whole = out.read_bytes()
+    assert "exists" in cli("screen", ".", "--out", out)[2]
+    for cut in (0, 20, len(whole) // 2, len(whole)):
+        out.write_bytes(whole[:cut])
+        assert cli("screen", ".", "--out", out, "--resume")[0] == 0
+        assert out.read_bytes() == whole
+
+
+def test_resuming_screens_only_the_errors_again(cli, folder, tmp_path):
+    (late := folder / "late.jpg").touch()
+    words = "screen", folder, "--out", (out := tmp_path / "out.jsonl"), "--resume"
+    assert cli(*words)[0] == 1
+    for file in folder.iterdir():
+        file.unlink()
+        file.touch()
+    shutil.copy(SAMPLE, late)
+    assert cli(*words)[0] == 0
+    assert out.read_text().count('"no_referral"') == len(out.read_text().splitlines()) == 13
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.jsonl", '{"file": "a", "decision": "refer", "pack": "other 1"}\n', "other 1"),
+        ("a.jsonl", "my notes\n", "cannot resume"),
+        ("a.jsonl", "my notes", "cannot resume"),
+        ("a.csv", "file,dr\na.jpg,1\n", "cannot resume"),
+        ("a.csv", "file,dr", "cannot resume"),
+    ],
+)
+def test_what_is_not_this_runs_file_is_left_alone(cli, tmp_path, name, text, cause):
+    (out := tmp_path / name).write_text(text)
+    status, _, err = cli("screen", SAMPLE, "--out", out, "--resume")
+    assert (status, cause in err, out.read_text()) == (2, True, text)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_whole_lines_and_no_scratch_files(folder, tmp_path, monkeypatch, number):
+    pack, out = shutil.make_archive(tmp_path / "pack", "zip", BUNDLED), tmp_path / "out.jsonl"
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    command = [*SCREEN, *[folder] * 200, "--pack", pack, "--out", out]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as child:
+        while not (out.exists() and out.stat().st_size) and child.poll() is None:
+            time.sleep(0.02)
+        child.send_signal(number)
+        assert (child.communicate(timeout=30)[1], child.returncode) == (b"", 128 + number)
+    assert out.read_text().endswith("}\n")
+    assert not list(scratch.glob("eyedge-*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_named():
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        done = subprocess.run([*SCREEN, SAMPLE], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2
+    assert done.stderr == "eyedge screen: [Errno 28] No space left on device\n"
