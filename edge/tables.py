@@ -29,7 +29,7 @@ def read_table(
     needed: Sequence[str] = ("file",),
     data: bytes | None = None,
     limit: int = MAX_TABLE_BYTES,
-) -> list[Row]:
+) -> list[dict[str, str]]:
     """Every row that is not empty, as trimmed text, by each column's name in lower case.
 
     The table is CSV, or a workbook's first sheet. `data` is its content, if that has been read.
@@ -119,7 +119,9 @@ def _header(lines: Sequence[list[str]], needed: Sequence[str]) -> tuple[tuple[in
     return best, ranks.index(best) if ranks else 0
 
 
-def _rows(lines: list[list[str]], needed: Sequence[str], decimal: re.Pattern[str]) -> list[Row]:
+def _rows(
+    lines: list[list[str]], needed: Sequence[str], decimal: re.Pattern[str]
+) -> list[dict[str, str]]:
     start = _header(lines, needed)[1]
     header = list(map(column_name, lines[start])) if lines else []
     for name in needed:
@@ -127,7 +129,7 @@ def _rows(lines: list[list[str]], needed: Sequence[str], decimal: re.Pattern[str
             raise RecipeError(f"no {name!r} column among {header}")
     if repeated := sorted({name for name in header if name and header.count(name) > 1}):
         raise RecipeError(f"has more than one column named {repeated[0]!r}")
-    rows, blank = list[Row](), [""] * len(header)
+    rows, blank = [], [""] * len(header)
     for number, line in enumerate(lines[start + 1 :], start + 2):
         cells = list(map(str.strip, line))
         if any(cells[len(header) :]):

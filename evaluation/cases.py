@@ -105,7 +105,9 @@ def levels(labelled: LabelledSet, scores: Scores, owners: Owners) -> dict[Level,
     found: dict[Level, Cases] = {"image": Cases.of_images(labelled, scores, owners)}
     if not any(labelled.text("patient")):
         return found
-    sides = np.array([_SIDES[eye_named(eye)] if eye else 0 for eye in labelled.text("eye")])
+    written = labelled.text("eye")
+    known = {eye: _SIDES[eye_named(eye)] if eye else 0 for eye in set(written)}
+    sides = np.array([known[eye] for eye in written])
     for row in np.flatnonzero(sides < 0)[:1]:
         file, eye = (labelled.rows[row][name] for name in ("file", "eye"))
         raise RecipeError(f"{labelled.source}: {file} has eye = {eye!r}; wanted right or left")

@@ -1,6 +1,7 @@
 """Read a labelled set: a table with a `file` column and labels, or one folder for each class."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ BINARY: Mapping[str, float] = {"0": 0.0, "1": 1.0}
 _SPELLINGS = dict.fromkeys(["1.0", "1.00", "yes", "y", "true", "positive"], "1") | dict.fromkeys(
     ["0.0", "0.00", "no", "n", "false", "negative"], "0"
 )
+_RESPELT = ("file", "mask"), ("split", SHOWS)
 _UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
 SPLITS = ("train", "val", "test")
 HEALTHY_FOLDERS = frozenset({"healthy", "normal", "negative", "control"})
@@ -99,12 +101,12 @@ class LabelledSet:
     @property
     def findings(self) -> list[str]:
         """The columns that hold labels, which is to say mostly 0 and 1."""
-        entries = {n: list(filter(None, map(_label, self.text(n)))) for n in self.rows[0]}
-        return [
-            name
-            for name, given in entries.items()
-            if name not in ("patient", "eye") and 2 * sum(e in BINARY for e in given) > len(given)
-        ]
+
+        def is_binary(name: str) -> bool:
+            counts = [(_label(entry), n) for entry, n in Counter(self.text(name)).items()]
+            return sum(n if label in BINARY else -n for label, n in counts if label) > 0
+
+        return [n for n in self.rows[0] if n not in ("file", "patient", "eye") and is_binary(n)]
 
     def column(self, name: str, values: Mapping[str, float] = BINARY) -> NDArray[np.float64]:
         """Each row's label as a number. An empty label is unknown, and becomes NaN."""
@@ -134,13 +136,14 @@ def _label(entry: str) -> str:
 
 
 def _table_rows(source: Path) -> list[Row]:
-    rows, spellings = [dict(row) for row in read_table(source)], dict[str, str]()
+    rows, spellings = read_table(source), dict[str, str]()
+    paths, words = ({*names} & {*rows[0]} if rows else () for names in _RESPELT)
     for row in rows:
-        for name in row.keys() & {"file", "mask"}:
+        for name in paths:
             row[name] = row[name].replace("\\", "/")
         if not row["file"]:
             raise RecipeError(f"{source}: a row names no file: {row}")
-        for name in row.keys() & {"split", SHOWS}:
+        for name in words:
             row[name] = row[name].lower()
         # Told apart wrongly, one patient could be in two splits.
         patient = row.get("patient", "")

@@ -70,7 +70,7 @@ def fits(store: Store, result: Result, place: Place) -> bool:
     """Whether what a file says of its patient and eye lets it go to that place."""
     try:
         with store.read() as reading:
-            workflow.require_fit(reading, place.visit_id, result.patient_id, result.eye, place.eye)
+            workflow.require_fit(reading, result, place)
     except RefusedError:
         return False
     return True

@@ -11,6 +11,7 @@ from eyedge.clinic.record.fields import Eye, Given, Name, Note, Number
 from eyedge.clinic.record.visits import Verdict, Visit
 from eyedge.clinic.refusal import RefusedError
 from eyedge.clinic.words import later
+from eyedge.screening import Result
 
 
 class NewVisit(Given):
@@ -88,7 +89,7 @@ def place(change: Change, capture: int, to: Place | None, is_new: bool = False) 
     if (visit, eye) == (was.visit_id, was.eye) and not is_new:
         return
     if to:
-        require_fit(change, to.visit_id, was.result.patient_id, was.result.eye, to.eye)
+        require_fit(change, was.result, to)
     change.update("captures", capture, visit_id=visit, eye=eye)
     for number in {was.visit_id, visit} - {None} or {None}:
         if is_new:
@@ -100,16 +101,14 @@ def place(change: Change, capture: int, to: Place | None, is_new: bool = False) 
             _corrected(change, number, misfiled=number == was.visit_id)
 
 
-def require_fit(
-    reading: Reading, visit: int, patient_id: str | None, eye: Eye | None, wanted: Eye | None
-) -> None:
-    """Refuse a file whose own `patient_id` or `eye` says that it belongs elsewhere."""
-    if patient_id:
+def require_fit(reading: Reading, result: Result, to: Place) -> None:
+    """Refuse a file whose own header says that it belongs elsewhere."""
+    if patient_id := result.patient_id:
         named = patients.with_identifier(reading, patient_id)
-        if named != visits.get(reading, visit).patient:
+        if named != visits.get(reading, to.visit_id).patient:
             message = later("This file is of the patient with the ID %(id)s, who is not this one.")
             raise RefusedError("other_patient", message, id=patient_id)
-    if eye not in (None, wanted):
+    if result.eye not in (None, to.eye):
         raise RefusedError("other_eye", later("This file says that it is of the other eye."))
 
 
@@ -124,8 +123,6 @@ def discard(change: Change, capture: int) -> None:
 def attach_oct(change: Change, number: int, found: Sequence[tuple[dict[str, Any], bytes]]) -> Visit:
     """Keep each result and its chart. Attaching one again changes nothing."""
     visit = _standing(change, number)
-    for result, _ in found:
-        require_fit(change, number, result.get("patient_id"), None, None)
     for added in filter(None, [oct_results.add(change, number, *pair) for pair in found]):
         change.audit("oct.added", number, oct=added)
         visit = _corrected(change, number, misfiled=False)
@@ -197,7 +194,11 @@ def withdraw_research_consent(change: Change, number: int) -> None:
 
 def erase_patient(change: Change, number: int) -> None:
     """Delete a patient with their visits and captures. `Store.sweep` then deletes the files."""
-    patients.get(change, number)
+    patient = patients.get(change, number)
+    named = "json_extract(result, '$.patient_id')"
+    for row in change.rows(f"SELECT id, {named} AS named FROM captures WHERE visit_id IS NULL"):
+        if row["named"] and patients.with_identifier(change, row["named"]) == patient:
+            discard(change, row["id"])
     for capture in (each for visit in visits.history(change, number) for each in visit.captures):
         for copy in captures.with_original(change, capture.files.get(captures.ORIGINAL, "")):
             if copy.visit_id is None:

@@ -37,6 +37,13 @@ def test_dicom_goes_only_to_its_own_patient_and_eye(api, healthy):
     assert api(f"GET /captures/{waiting['id']}/files/original") == data
 
 
+def test_erasure_takes_a_dicom_file_in_the_inbox_that_names_the_patient(api, healthy):
+    for identifier in ("P1", "P2"):
+        api("POST /captures", content=dicom(healthy, PatientID=identifier))
+    api(f"POST /patients/{api.register('P1')}/erasure", {"identifier": "P1"})
+    assert [each["result"]["patient_id"] for each in api("GET /inbox")] == ["P2"]
+
+
 def test_the_inbox_cannot_give_one_eye_to_both_sides(api):
     visit = api.begin(api.register())
     api("POST /captures", content=HEIC.read_bytes(), params={"visit_id": visit, "eye": "left"})
