@@ -97,7 +97,7 @@ def _json_rows(source: Path) -> list[Row]:
     try:
         with source.open(encoding="utf-8-sig") as lines:
             return [flat(json.loads(line)) for line in lines if line.strip()]
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise RecipeError(
             f"{source}: cannot be read as the output of `eyedge screen --format jsonl`: {error!r}"
         ) from error

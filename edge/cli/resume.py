@@ -28,7 +28,7 @@ def keep_finished(out: Path, kind: str, pack: str) -> Callable[[str], bool]:
                     new.write(line.encode())
                     done.update([row["file"]] if row else [])
         partial.replace(out)
-    except (ValueError, LookupError, TypeError, csv.Error) as error:
+    except (ValueError, LookupError, TypeError, RecursionError, csv.Error) as error:
         raise EyedgeError(f"{out}: cannot resume these as {kind} results: {error}") from error
     finally:
         partial.unlink(missing_ok=True)

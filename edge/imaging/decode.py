@@ -188,3 +188,5 @@ def read_file(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise ImageError(f"{path}: {error.strerror}") from error
+    except ValueError as error:  # a name from a table may be one that no file can have
+        raise ImageError(f"{path}: {error}") from error

@@ -169,7 +169,7 @@ def _decode(data: bytes) -> Manifest:
             golden = [case | added for case in old.golden]
             fields |= {"format": 3, "models": models, "golden": golden, "segmenter": None}
         return msgspec.convert(fields, Manifest)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"{FILE_NAME} is not valid: {error}") from error
 
 
