@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
+from python_calamine import CalamineError, CalamineWorkbook
 
 from eyedge.errors import RecipeError, naming
 
@@ -92,15 +92,14 @@ def _sheet(data: bytes, limit: int) -> list[list[str]]:
     """A workbook stores 1 as 1.0, and so also a patient's number."""
     if data.startswith(b"PK"):
         _check_size(sum(e.file_size for e in zipfile.ZipFile(io.BytesIO(data)).infolist()), limit)
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    sheet = book.get_sheet_by_index(0, load_merged_cells=True)
+    sheet = CalamineWorkbook.from_filelike(io.BytesIO(data)).get_sheet_by_index(0)
     lines = [
         [str(int(c) if isinstance(c, int | float) and c % 1 == 0 else c) for c in row]
         for row in sheet.to_python(skip_empty_area=False)
     ]
-    with suppress(MergedCellsNotSupported):
+    with suppress(CalamineError):  # it cannot tell for .ods
         # A patient's number may be merged down the rows of both eyes.
-        for (top, column), (bottom, last) in sheet.merged_cell_ranges:
+        for (top, column), (bottom, last) in sheet.merged_cell_ranges or ():
             for line in lines[top + 1 : bottom + 1] if column == last else ():
                 line[column : column + 1] = lines[top][column : column + 1]
     return lines

@@ -1,10 +1,14 @@
 """Small real networks, trained to tell painted lesions and haze from none."""
 
+import os
+import shutil
+
 import msgspec
 import numpy as np
 import pytest
 import timm
 import torch
+from filelock import FileLock
 from safetensors.torch import save_file
 
 from eyedge.evaluation.labels import LabelledSet
@@ -41,8 +45,17 @@ def examples(study):
 
 @pytest.fixture(scope="session")
 def workshop(tmp_path_factory, examples):
-    """A folder that holds the checkpoints of a CNN and a ViT."""
-    folder = tmp_path_factory.mktemp("workshop")
+    """A folder that holds the checkpoints of a CNN and a ViT. xdist's workers train them once."""
+    own = tmp_path_factory.getbasetemp()
+    trained = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "trained"
+    with FileLock(f"{trained}.lock"):
+        if not (trained / "test_vit.safetensors").exists():
+            trained.mkdir(exist_ok=True)
+            _train(trained, examples)
+    return shutil.copytree(trained, own / "workshop")
+
+
+def _train(folder, examples):
     for name, arguments in {"test_resnet": {}, "test_vit": {"img_size": 96}}.items():
         torch.manual_seed(0)
         network = timm.create_model(name, num_classes=2, **arguments)
@@ -53,7 +66,6 @@ def workshop(tmp_path_factory, examples):
             torch.nn.functional.binary_cross_entropy_with_logits(network(inputs), labels).backward()
             optimiser.step()
         save_file(network.state_dict(), folder / f"{name}.safetensors")
-    return folder
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def manifest(file):
 def seeds(name):
     """The content of files for a target, by their names."""
     eye = np.asarray(Image.open(SAMPLE).resize((40, 40)))
-    patients = b"id;family_name;birth_date;sex\n007;Li;14 Mar 1961;f\n8;Wu;13/2/1954;m\n"
+    patients = b"id;family_name;birth_date;sex\n5;Li;14 Mar 1961;f\n6;Wu;13/2/1954;m\n"
     return {
         "image": {n: write(eye) for n, write in WRITERS.items()} | {"a.heic": HEIC.read_bytes()},
         "oct_scan": WHOLE,

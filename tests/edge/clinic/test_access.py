@@ -14,6 +14,7 @@ from tests.edge.clinic.conftest import ADMIN, PASSWORD, Api, process
 OPEN_TO_ALL = {"POST /setup", "POST /session"}
 FOR_REVIEWERS = {"GET /reviews", "GET /visits.csv", "POST /visits/1/review"}
 FOR_ADMINS = "accounts|audit|backups|destinations|drives|packs|publishers|exports|settings|erasure"
+FOR_ADMINS += "|list"
 
 
 def _as(running, role):

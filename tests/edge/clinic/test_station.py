@@ -119,6 +119,7 @@ class Pointed(Camera):
     """Shows whichever frames it has been given last, or is unplugged."""
 
     name, frames = "camera", None
+    rng = np.random.default_rng(0)
 
     def open(self):
         self.ticks = count()
@@ -126,7 +127,10 @@ class Pointed(Camera):
     def read(self):
         time.sleep(0.03)
         frames = self.frames
-        return frames and (frames[next(self.ticks) % len(frames)], time.monotonic())
+        if frames:  # a sensor's noise never repeats
+            grain = self.rng.integers(2, size=(*frames[0].shape[:2], 1), dtype=np.uint8)
+            return frames[next(self.ticks) % len(frames)] ^ grain, time.monotonic()
+        return None
 
     def close(self):
         pass
