@@ -17,6 +17,7 @@ from eyedge.pack.folder import file_digest
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")  # UMAP takes over a minute to compile
 
 
 def pytest_addoption(parser):
