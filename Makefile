@@ -12,10 +12,12 @@ INSTALLED := $(VENV)/.installed-$(FILES)
 TOOLS := chromium dicom3tools fontconfig fonts-droid-fallback iproute2 openssl orthanc \
 	orthanc-dicomweb poppler-utils shellcheck strace
 
-.PHONY: demo tools test test-gpu lint bench
+.PHONY: demo setup tools test test-gpu lint bench
 
 demo: $(INSTALLED)-base
 	$(BIN)/eyedge screen edge/imaging/retina.jpg
+
+setup: $(INSTALLED)-dev
 
 test: $(INSTALLED)-dev
 	$(BIN)/pytest $(ARGS)
