@@ -36,6 +36,11 @@ class ParityError(EyedgeError):
     """An exported graph disagrees with the network it was made from."""
 
 
+def briefly(error: Exception) -> str:
+    """A library's message as one short line."""
+    return " ".join(str(error).split())[:200] or type(error).__name__
+
+
 @contextmanager
 def naming(subject: object) -> Iterator[None]:
     """Put the file or model at fault in front of the message of any RecipeError."""

@@ -18,7 +18,6 @@ BINARY: Mapping[str, float] = {"0": 0.0, "1": 1.0}
 _SPELLINGS = dict.fromkeys(["1.0", "1.00", "yes", "y", "true", "positive"], "1") | dict.fromkeys(
     ["0.0", "0.00", "no", "n", "false", "negative"], "0"
 )
-_RESPELT = ("file", "mask"), ("split", SHOWS)
 _UNKNOWN = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")
 SPLITS = ("train", "val", "test")
 HEALTHY_FOLDERS = frozenset({"healthy", "normal", "negative", "control"})
@@ -137,7 +136,8 @@ def _label(entry: str) -> str:
 
 def _table_rows(source: Path) -> list[Row]:
     rows, spellings = read_table(source), dict[str, str]()
-    paths, words = ({*names} & {*rows[0]} if rows else () for names in _RESPELT)
+    columns = {name for row in rows[:1] for name in row}
+    paths, words = columns & {"file", "mask"}, columns & {"split", SHOWS}
     for row in rows:
         for name in paths:
             row[name] = row[name].replace("\\", "/")

@@ -11,7 +11,7 @@ from pathlib import Path
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from eyedge.errors import ImageError
+from eyedge.errors import ImageError, briefly
 from eyedge.imaging.colour import from_profile, to_srgb
 from eyedge.imaging.files import is_dicom
 from eyedge.imaging.fundus import Pixels
@@ -139,8 +139,7 @@ class ImageFile:
         except MemoryError:
             raise ImageError(f"{self.path}: there is not enough memory to decode it") from None
         except Exception as error:  # the parsers' errors share no narrower base
-            cause = " ".join(str(error).split())[:200] or type(error).__name__
-            raise ImageError(f"{self.path}: damaged or cut short: {cause}") from error
+            raise ImageError(f"{self.path}: damaged or cut short: {briefly(error)}") from error
 
 
 def _open(data: bytes) -> Image.Image:

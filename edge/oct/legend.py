@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eyedge.errors import ImageError, RecipeError
-from eyedge.tables import read_table
 
 Mask = NDArray[np.uint8]
 """A class for each pixel of a B-scan, shaped (rows, columns)."""
@@ -53,6 +52,8 @@ def read_legend(path: Path) -> Legend:
     """Read a table with the columns `value` and `name`. The name `oct-onh` is built in."""
     if path.name == "oct-onh":
         return OCT_ONH
+    from eyedge.tables import read_table  # every pack imports this module, and few need that
+
     try:
         rows = [{key: row[key] for key in _COLUMNS} for row in read_table(path, _COLUMNS)]
         legend = msgspec.convert(rows, tuple[Label, ...], strict=False)

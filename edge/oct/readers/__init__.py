@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from eyedge.errors import ImageError
+from eyedge.errors import ImageError, briefly
 from eyedge.imaging.files import is_dicom, unlabelled_head
 from eyedge.oct.feed import Grey
 from eyedge.oct.pictures import read_scan
@@ -44,9 +44,8 @@ def read(path: Path, given: Given) -> list[Scans]:
     except OSError as error:
         raise ImageError(f"{path}: {error.strerror or error}") from error
     except Exception as error:  # the parsers' errors share no narrower base
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise ImageError(
-            f"{path}: damaged, cut short, or not what its name says: {cause}"
+            f"{path}: damaged, cut short, or not what its name says: {briefly(error)}"
         ) from error
 
 
