@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 
 import simplejpeg
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from eyedge.errors import ImageError, briefly
 from eyedge.imaging.colour import from_profile, to_srgb
@@ -22,6 +22,7 @@ FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 MAX_FILE_BYTES = 512 * 2**20
 MAX_PIXELS = 80_000_000
 MAX_SCANS = 100  # of a progressive JPEG, each of which passes over the whole picture
+_MOST_PREVIEWS = 16
 
 # EXIF orientation: whether to swap the axes, then the direction of rows and of columns.
 _ORIENTATIONS = {
@@ -157,10 +158,10 @@ def _open(data: bytes) -> Image.Image:
         raise ImageError(f"has more than the limit of {MAX_PIXELS:,} pixels") from None
     # A camera's previews may follow, but one of the same size could be the other eye.
     if image.format != "MPO" and getattr(image, "is_animated", False):
-        first, size = image.tell(), image.size
-        image.seek(int(first == 0))
-        if image.width >= size[0]:
-            raise ImageError("holds several pictures; the limit is 1")
+        first, width = image.tell(), image.width
+        for number, page in enumerate(ImageSequence.Iterator(image)):
+            if number > _MOST_PREVIEWS or (number != first and page.width >= width):
+                raise ImageError("holds several pictures; the limit is 1")
         image.seek(first)
     return image
 

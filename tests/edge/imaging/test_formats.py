@@ -99,6 +99,12 @@ def test_both_eyes_in_one_tiff_are_refused_and_a_preview_is_not(screener, health
         assert screener.screen(file).decision == decision
 
 
+def test_the_other_eye_is_noticed_behind_a_preview(screener, healthy, save):
+    pages = [Image.fromarray(page) for page in (healthy[::8, ::8], healthy[:, ::-1])]
+    file = save(healthy, "pages.tif", save_all=True, append_images=pages)
+    assert "several pictures" in screener.screen(file).error
+
+
 def _overlapping(eye):
     pair = np.pad(eye, ((0, 0), (0, eye.shape[1] // 2), (0, 0)))
     return np.maximum(pair, pair[:, ::-1])
