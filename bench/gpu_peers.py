@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 from torchvision import io
 
-from bench import peers
+from bench.opencv_inputs import tensors
 
 
 def on_device(source, nets, device="cuda"):
@@ -123,5 +123,5 @@ def polygraphy(nets, plans):
 
 def _on_host(source, nets):
     if isinstance(source, os.PathLike):
-        return peers.tensors(cv2.imread(str(source)), nets)
-    return peers.tensors(cv2.cvtColor(source, cv2.COLOR_RGB2BGR), nets)
+        return tensors(cv2.imread(str(source)), nets)
+    return tensors(cv2.cvtColor(source, cv2.COLOR_RGB2BGR), nets)
