@@ -19,6 +19,7 @@ from eyedge.runtime.serving import Serving
 from eyedge.screening.decision import Verdict, applies, decide, grade, phenotypes, unseen
 from eyedge.screening.examination import Examination
 from eyedge.screening.result import Quality, Result
+from eyedge.screening.stated import stated_by
 
 
 class Screener:
@@ -82,15 +83,13 @@ class Screener:
         """As `screen`, keeping what heat maps are drawn from."""
         verdict, inference = unseen("retake", "no_fundus"), Inference({}, {})
         try:
-            opened = source if isinstance(source, np.ndarray) else open_image(source)
-            if view := self._load(opened, self._side):
+            source = source if isinstance(source, np.ndarray) else open_image(source)
+            if view := self._load(source, self._side):
                 verdict, inference = self._serving.call(partial(self._judge, view))
         except (ImageError, BackendError) as error:
             return self.failure(source, error)
-        result = self._result(verdict, _file(source), [inference.logits])
-        if not isinstance(opened, np.ndarray) and opened.format == "DICOM":
-            result = replace(result, eye=opened.stated.eye, patient_id=opened.stated.patient_id)
-        return Examination(result, view, inference, self.runner)
+        result = self._result(verdict, None, [inference.logits])
+        return Examination(_of(source, result), view, inference, self.runner)
 
     def examine_many(self, sources: Iterable[Source]) -> Generator[Examination, None, None]:
         """As `screen_many`, keeping what heat maps are drawn from."""
@@ -135,8 +134,8 @@ class Screener:
 
     def failure(self, source: Source, error: Exception) -> Examination:
         """The outcome for a source that could not be screened."""
-        result = self._result(unseen("error", "error"), _file(source), error=str(error))
-        return Examination(result, None, Inference({}, {}), self.runner)
+        result = self._result(unseen("error", "error"), None, error=str(error))
+        return Examination(_of(source, result), None, Inference({}, {}), self.runner)
 
     def close(self) -> None:
         """Free the back end. `with Screener() as screener` does it for you."""
@@ -191,5 +190,9 @@ class Screener:
         )
 
 
-def _file(source: Source) -> str | None:
-    return None if isinstance(source, np.ndarray) else os.fspath(source)
+def _of(source: Source, result: Result) -> Result:
+    """With the file's name, and the patient and eye that it states."""
+    if isinstance(source, np.ndarray):
+        return result
+    stated = stated_by(source)
+    return replace(result, file=os.fspath(source), eye=stated.eye, patient_id=stated.patient_id)

@@ -6,14 +6,16 @@ import time
 from contextlib import closing
 
 import pytest
+from pydicom import uid
 
-from eyedge import Live
+from eyedge import Live, Screener
 from eyedge.capture import Captured, Still
 from eyedge.capture.folder import WatchedFolder
 from eyedge.errors import ImageError, SourceError
 from eyedge.evaluation.artefacts import blur
 from eyedge.imaging import SAMPLE
 from tests.edge.capture.conftest import decisions, results
+from tests.edge.imaging.formats import JPEG, dicom
 from tests.edge.screening.test_faults import failing
 
 PHOTOGRAPH = SAMPLE.read_bytes()
@@ -139,3 +141,29 @@ def test_a_photograph_that_the_back_end_failed_on_comes_again(card, save, diseas
         source = WatchedFolder(card, settle=0, patience=0, once=True)
         with Live(source) as live, failing(fault):
             assert decisions(list(live)) == wanted
+
+
+def test_a_dicom_file_that_ends_in_error_keeps_the_patient_and_eye_that_it_states(card, healthy):
+    stated = {"PatientID": "P123", "ImageLaterality": "L"}
+    whole = dicom(healthy, **stated)
+    files = {
+        "sound": whole,
+        "cut": whole[:-5000],
+        "implicit": dicom(healthy, None, uid.ImplicitVRLittleEndian, **stated)[:-5000],
+        "damaged": dicom(healthy, JPEG(healthy)[:5000], uid.JPEGBaseline8Bit, **stated),
+        "unsupported": dicom(healthy, ImageType=["ORIGINAL", "PRIMARY", "", "FA"], **stated),
+        "both-eyes": dicom(healthy, Laterality="R", **stated),
+        "half-an-id": whole[: whole.index(b"P123") + 2],
+    }
+    for name, content in files.items():
+        (card / f"{name}.dcm").write_bytes(content)
+    source = WatchedFolder(card, settle=0, patience=0, once=True)
+    screener = Screener(backend="onnxruntime", precision="fp32")
+    with screener, Live(source, screener) as live, failing(RuntimeError):
+        found = {each.frame.path.stem: each.result for each in results(list(live))}
+    assert {result.decision for result in found.values()} == {"error"}
+    assert {name: (result.patient_id, result.eye) for name, result in found.items()} == {
+        **dict.fromkeys(files, ("P123", "left")),
+        "both-eyes": ("P123", None),
+        "half-an-id": (None, None),
+    }

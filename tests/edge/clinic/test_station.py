@@ -15,6 +15,7 @@ from eyedge.capture.simulator import Shot, render
 from eyedge.clinic.station import Input
 from eyedge.imaging import crop_fundus
 from tests.edge.clinic.conftest import until
+from tests.edge.imaging.formats import dicom
 
 
 def _eyes(api, visit):
@@ -87,6 +88,17 @@ def test_what_may_have_been_taken_at_another_time_waits_in_the_inbox(
     assert "not a JPEG" in api("GET /inbox")[0]["result"]["error"]
     assert "not a JPEG" in api.http.get("/inbox").text
     assert _eyes(api, visit) == []
+
+
+def test_a_broken_dicom_file_of_another_patient_stays_out_of_the_open_visit(
+    serve, watched, card, healthy
+):
+    api = serve(watched).api
+    visit = api.begin(api.register())
+    time.sleep(0.3)  # for the empty folder to have been seen
+    (card / "1.dcm").write_bytes(dicom(healthy, PatientID="P2")[:-5000])
+    until(lambda: _eyes(api, visit) + api("GET /inbox"))
+    assert [each["result"]["patient_id"] for each in api("GET /inbox")] == ["P2"]
 
 
 def test_after_a_restart_nothing_is_assigned_until_an_eye_is_chosen(
