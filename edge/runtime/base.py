@@ -62,6 +62,11 @@ class Runner(ABC):
     def require_hardware(cls) -> None:
         """Raise BackendUnavailableError if this machine lacks what the back end runs on."""
 
+    @classmethod
+    def platform(cls) -> object:
+        """What the speed of each precision depends on, if a pack's narrowest may not be fastest."""
+        return None
+
     def run(self, crop: Pixels, view: Subject = "fundus") -> Logits:
         """Return the logits of every network with that view, all finite, or raise BackendError."""
         return self.infer(

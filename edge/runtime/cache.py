@@ -41,14 +41,17 @@ def write(path: Path, content: bytes) -> None:
             partial.unlink()
 
 
-def read_or_build(path: Path, build: Callable[[], bytes]) -> bytes:
-    """Return an entry, building it if need be. A Jetson has memory for one build at a time."""
+def read_or_build(path: Path, build: Callable[[], bytes], lock: str = "build") -> bytes:
+    """Return an entry, building it if need be.
+
+    A Jetson has memory for one build at a time, so those that name the same `lock` take turns.
+    """
     if (content := read(path)) is not None:
         return content
     with ExitStack() as stack:
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(path.parent / "build.lock"))
+            stack.enter_context(FileLock(path.parent / f"{lock}.lock"))
         if (content := read(path)) is None:
             content = build()
             write(path, content)

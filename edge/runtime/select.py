@@ -10,6 +10,7 @@ from eyedge.runtime.base import Runner
 from eyedge.runtime.cpu import CpuRunner
 from eyedge.runtime.golden import check_golden
 from eyedge.runtime.host import usable_cores
+from eyedge.runtime.precision import choose_precision
 
 _log = logging.getLogger(__name__)
 _MOST_LANES = 4  # each holds its own activations and decoded frames
@@ -38,7 +39,8 @@ def open_runner(
 ) -> tuple[Runner, Precision]:
     """Return a runner that has passed the golden check, and its precision.
 
-    A back end asked for by name never falls back. `precision` defaults to the pack's narrowest.
+    A back end asked for by name never falls back. `precision` defaults to the pack's narrowest,
+    except that a GPU keeps FP16 unless INT8 is faster on it.
     On a CPU, as many calls as there are `lanes` run side by side.
     """
     if backend in BACKENDS:
@@ -71,6 +73,8 @@ def _open(
     pack: Pack, name: str, precision: Precision | None, lanes: int
 ) -> tuple[Runner, Precision]:
     backend, kind = BACKENDS[name], runner_class(name)
+    if precision is None and (platform := kind.platform()):
+        precision = choose_precision(pack, platform, lambda each: _open(pack, name, each, lanes)[0])
     precision = precision or pack.precisions(backend.target)[-1]
     try:
         graphs = pack.networks(backend.target, precision), pack.segmenter(backend.target, precision)

@@ -26,6 +26,15 @@ def trt():
 
 
 @pytest.fixture(scope="session")
+def needs_int8(trt):
+    def needs_int8():
+        if trt.__name__ != "tensorrt" and tuple(map(int, trt.__version__.split(".")[:2])) < (1, 7):
+            pytest.skip(f"TensorRT-RTX {trt.__version__} has no INT8 convolutions")
+
+    return needs_int8
+
+
+@pytest.fixture(scope="session")
 def kernel_library(tmp_path_factory):
     library = tmp_path_factory.mktemp("kernel") / "kernel.so"
     source = Path(__file__).with_name("kernel_on_cpu.cpp")

@@ -7,6 +7,15 @@ import pytest
 
 from eyedge import Screener
 from eyedge.errors import BackendError
+from eyedge.runtime import Runner
+from eyedge.runtime.host import cache_folder
+
+
+@pytest.fixture
+def undecided():
+    """Forget which precision was chosen, but keep the engines."""
+    for choice in cache_folder().glob("*.precision"):
+        choice.unlink()
 
 
 def _assert_released(gpu):
@@ -77,8 +86,9 @@ def test_a_fault_is_an_error_and_never_the_previous_eyes_result(simulated, healt
 
 def test_a_wrong_engine_is_refused_and_auto_moves_to_the_cpu(simulated, edited_pack, caplog):
     def miscompile(manifest, folder):
-        graph = next(g for g in manifest["models"][1]["graphs"] if g["targets"] == ["tensorrt"])
-        graph["tolerance"] = 1e-6
+        for graph in manifest["models"][1]["graphs"]:
+            if "tensorrt" in graph["targets"]:
+                graph["tolerance"] = 1e-6
 
     pack = edited_pack(miscompile)
     with pytest.raises(BackendError, match="tensorrt failed the golden check"):
@@ -86,4 +96,22 @@ def test_a_wrong_engine_is_refused_and_auto_moves_to_the_cpu(simulated, edited_p
     with Screener(pack) as screener:
         assert screener.backend != "tensorrt"
     assert "golden check" in caplog.text
+    _assert_released(simulated)
+
+
+@pytest.mark.parametrize("simulated", ["jetson"], indirect=True)
+@pytest.mark.parametrize(("int8", "chosen"), [(0.6, "int8"), (0.95, "fp16"), (None, "fp16")])
+def test_int8_is_the_default_only_where_it_serves_and_is_faster(
+    simulated, undecided, monkeypatch, int8, chosen
+):
+    def time_networks(runner, crop, models, runs):
+        if (seconds := {"fp16": 1, "int8": int8}[runner.networks[-1].precision]) is None:
+            raise BackendError("no INT8 here")
+        return [seconds]
+
+    monkeypatch.setattr(Runner, "time_networks", time_networks)
+    for _ in range(2):  # the second start goes by the first one's choice
+        with Screener(backend="tensorrt") as screener:
+            assert screener.precision == chosen
+        monkeypatch.setattr(Runner, "time_networks", None)
     _assert_released(simulated)

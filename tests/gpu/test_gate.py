@@ -1,16 +1,25 @@
 """The parity gate on real engines: of the bundled pack, or of those that `--gate` names."""
 
+import re
+
 import pytest
+
+from eyedge.pack import PRECISIONS
 
 
 @pytest.mark.parametrize(
-    "gpu", ["jetson", pytest.param("real", marks=pytest.mark.gpu)], indirect=True
+    ("gpu", "precision"),
+    [("jetson", "int8")] + [pytest.param("real", p, marks=pytest.mark.gpu) for p in PRECISIONS],
+    indirect=["gpu"],
 )
-def test_engines_pass_the_gate_and_have_int8_layers(gpu, cli, study, tmp_path, request):
+def test_engines_pass_the_gate(gpu, needs_int8, cli, study, tmp_path, request, precision):
+    if precision == "int8":
+        needs_int8()
     for pack, labels in request.config.getoption("--gate") or [(None, study)]:
-        options = ["--backend", "tensorrt", *(["--pack", pack] if pack else [])]
-        judged = [] if pack else ["--finding", "dr", "--precision", "int8"]
+        options = ["--backend", "tensorrt", "--precision", precision]
+        options += ["--pack", pack] if pack else []
+        judged = [] if pack else ["--finding", "dr"]
         status, out, err = cli("parity", labels, *options, *judged, "--report", tmp_path)
         assert status == 0, out + err
-        assert "int8-tensorrt.onnx on tensorrt" in out
-        assert "  int8 " in cli("build", *options)[1]
+        assert re.search(rf"{precision}\S*\.onnx on tensorrt", out)
+        assert f"  {precision} " in cli("build", *options)[1]

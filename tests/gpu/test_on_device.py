@@ -1,6 +1,7 @@
 """What `make test-gpu` runs on real hardware. Without a GPU the same tests run simulated."""
 
 import importlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -75,7 +76,9 @@ def test_graph_replay_equals_plain_launches(gpu, healthy, diseased):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-def test_engines_agree_with_the_cpu_reference(gpu, healthy, diseased, precision):
+def test_engines_agree_with_the_cpu_reference(gpu, needs_int8, healthy, diseased, precision):
+    if precision == "int8":
+        needs_int8()
     eye = crop_fundus(healthy)
     faint = np.asarray(Image.fromarray(eye).resize((512, 512)))[35:-36] // 4 * 3 + diseased // 4
     eyes = [healthy, diseased[:, ::-1], faint]
@@ -103,16 +106,19 @@ def test_engines_give_the_references_evidence_maps(gpu, diseased):
 def test_auto_takes_the_gpu_and_any_thread_may_call(gpu, healthy, diseased):
     with Screener() as screener, ThreadPoolExecutor(3) as pool:
         results = list(pool.map(screener.screen, [healthy, diseased] * 3))
-    assert (screener.backend, screener.precision) == ("tensorrt", "int8")
+    assert screener.backend == "tensorrt"
     assert [result.decision for result in results] == ["no_referral", "refer"] * 3
 
 
-def test_build_shows_the_layers_that_run_in_int8(gpu, cli):
-    status, out, err = cli("build", "--backend", "tensorrt")
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_build_shows_the_precision_of_each_layer(gpu, needs_int8, cli, precision):
+    if precision == "int8":
+        needs_int8()
+    status, out, err = cli("build", "--backend", "tensorrt", "--precision", precision)
     assert status == 0, err
-    quality, detector = out.split("detector.int8-tensorrt.onnx\n")
+    quality, detector = re.split(r"^detector\S*$", out, flags=re.MULTILINE)
     assert "  int8 " not in quality
-    assert detector.count("  int8 ") >= 10
+    assert detector.count(f"  {precision} ") >= 10
 
 
 def test_the_segmenter_measures_as_it_does_on_the_cpu(gpu, save):

@@ -16,9 +16,14 @@ from eyedge.runtime.tensorrt.library import trt
 _log = logging.getLogger(__name__)
 
 
+def platform_of(gpu: object) -> object:
+    """What an engine is tied to. `gpu` is whatever identifies the GPU and its driver."""
+    return trt.__name__, trt.__version__, l4t_release(), gpu
+
+
 def engine_plan(network: GraphFile, gpu: object) -> bytes:
-    """Return the serialised engine. `gpu` is whatever identifies the GPU and its driver."""
-    platform = (trt.__name__, trt.__version__, l4t_release(), gpu)
+    """Return the serialised engine."""
+    platform = platform_of(gpu)
     return cache.read_or_build(
         cache.entry("engine", network.digest, platform, builder.OPTIONS),
         lambda: _build(network, cache.entry("timings", platform)),

@@ -16,7 +16,7 @@ from eyedge.errors import BackendUnavailableError
 from eyedge.imaging import Pixels
 from eyedge.pack import GraphFile, Network
 from eyedge.runtime.base import Layer, Runner, Tensors
-from eyedge.runtime.tensorrt.engines import engine_plan
+from eyedge.runtime.tensorrt.engines import engine_plan, platform_of
 from eyedge.runtime.tensorrt.kernel import compile_kernel
 from eyedge.runtime.tensorrt.pipeline import Pipeline
 
@@ -55,6 +55,10 @@ class TensorRtRunner(Runner):
         except cuda.Error as error:
             raise BackendUnavailableError(f"tensorrt finds no CUDA device: {error}") from error
 
+    @classmethod
+    def platform(cls) -> object:
+        return platform_of(_gpu())
+
     def layers(self, network: GraphFile) -> list[Layer]:
         pipeline, index = self._pipeline, self.graphs.index(network)
         return list(self._owner.call(lambda: pipeline.layers(index)))
@@ -77,9 +81,12 @@ class TensorRtRunner(Runner):
 
 def plans_for(graphs: Sequence[GraphFile]) -> list[bytes]:
     """Each graph's engine for the first GPU."""
+    return [engine_plan(graph, _gpu()) for graph in graphs]
+
+
+def _gpu() -> object:
     device = cuda.Device(0)
-    gpu = (device.name(), _architecture(device), cuda.get_driver_version())
-    return [engine_plan(graph, gpu) for graph in graphs]
+    return device.name(), _architecture(device), cuda.get_driver_version()
 
 
 def _architecture(device: Any) -> str:
