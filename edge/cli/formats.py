@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TextIO
 
+from eyedge.pack.manifest import Manifest
 from eyedge.screening import Result, Screener
 from eyedge.screening.result import ADVICE
 from eyedge.text import inert, printable
@@ -13,13 +14,16 @@ from eyedge.text import inert, printable
 Extras = dict[str, Any]
 """`heatmaps`, each finding's file, and `disc`, its place and file, if they were asked for."""
 
+HASH = "sha256"
+"""The extra by which a result in `--out` names the content that it is of."""
+
 _WIDEST_FILE_COLUMN = 60
 
 
 class Format:
     """Writes to `out` whatever comes before, for and after the results."""
 
-    def __init__(self, out: TextIO, screener: Screener, files: Sequence[str]) -> None:
+    def __init__(self, out: TextIO, screener: Screener, files: Sequence[str], hashed: bool) -> None:
         self._out, self._screener, self._files = out, screener, files
 
     def begin(self) -> None:
@@ -38,16 +42,9 @@ class JsonLines(Format):
 
 
 class Csv(Format):
-    def __init__(self, out: TextIO, screener: Screener, files: Sequence[str]) -> None:
-        super().__init__(out, screener, files)
-        findings = self._screener.pack.manifest.findings
-        columns = ["file", "decision", "error", "quality_score", "gradable", "reasons"]
-        columns += [f"{name}_{part}" for name in findings for part in ("probability", "positive")]
-        columns += ["not_screened", "pack", "backend", "precision"]
-        for model in self._screener.pack.manifest.models:
-            if model.role == "phenotype":
-                shares = [f"{model.name}_{output.name}_share" for output in model.outputs]
-                columns += [f"{model.name}_class", *shares]
+    def __init__(self, out: TextIO, screener: Screener, files: Sequence[str], hashed: bool) -> None:
+        super().__init__(out, screener, files, hashed)
+        columns = csv_columns(screener.pack.manifest) + [HASH] * hashed
         self._writer = csv.DictWriter(self._out, columns, lineterminator="\n")
 
     def begin(self) -> None:
@@ -72,6 +69,8 @@ class Csv(Format):
         for name, phenotype in result.phenotypes.items():
             row[f"{name}_class"] = phenotype.label
             row |= {f"{name}_{k}_share": share for k, share in phenotype.probabilities.items()}
+        if HASH in extras:
+            row[HASH] = extras[HASH]
         self._writer.writerow(row)
 
 
@@ -103,6 +102,19 @@ class Table(Format):
 
 
 FORMATS: dict[str, type[Format]] = {"table": Table, "jsonl": JsonLines, "csv": Csv}
+
+
+def csv_columns(manifest: Manifest) -> list[str]:
+    """The header for a pack's results."""
+    columns = ["file", "decision", "error", "quality_score", "gradable", "reasons"]
+    for name in manifest.findings:
+        columns += [f"{name}_probability", f"{name}_positive"]
+    columns += ["not_screened", "pack", "backend", "precision"]
+    for model in manifest.models:
+        if model.role == "phenotype":
+            shares = [f"{model.name}_{output.name}_share" for output in model.outputs]
+            columns += [f"{model.name}_class", *shares]
+    return columns
 
 
 def detail(result: Result) -> str:

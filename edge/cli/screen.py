@@ -4,14 +4,14 @@ import argparse
 import itertools
 import os
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from eyedge.cli.formats import FORMATS, Extras
+from eyedge.cli.formats import FORMATS, HASH, Extras
 from eyedge.cli.options import add_disc_crops_option, add_runner_options
-from eyedge.cli.resume import keep_finished
+from eyedge.cli.resume import content_hash, keep_finished
 from eyedge.errors import EyedgeError
 from eyedge.imaging.encode import save_picture
 from eyedge.imaging.files import unique_stem, walk_images
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=FORMATS, help="default: table, or --out's suffix")
     parser.add_argument("--out", type=Path, metavar="FILE", help="a new .jsonl or .csv file")
     parser.add_argument(
-        "--resume", action="store_true", help="screen only the files with no result in --out"
+        "--resume", action="store_true", help="skip the unchanged files that have a result in --out"
     )
     parser.add_argument(
         "--heatmaps",
@@ -57,16 +57,18 @@ def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         screener = stack.enter_context(Screener(*chosen, bulk=len(first) >= _MANY_FILES))
         if arguments.resume and out.exists():
-            files = itertools.filterfalse(keep_finished(out, kind, screener.pack.label), files)
+            files = keep_finished(out, kind, screener.pack, files)
         stream = stack.enter_context(out.open("a", encoding="utf-8")) if out else sys.stdout
-        output = FORMATS[kind](stream, screener, first)
+        output = FORMATS[kind](stream, screener, first, hashed=bool(out))
         if not (out and stream.tell()):
             output.begin()
+        hashes: deque[str | None] = deque()
+        files = _hashing(files, hashes) if out else files
         examined = stack.enter_context(closing(screener.examine_many(files)))
         for each in _with_bar(examined, len(first)):
             decisions[each.result.decision] += 1
             extras = _extras(each, arguments.heatmaps, arguments.discs)
-            output.write(each.result, extras)
+            output.write(each.result, extras | ({HASH: hashes.popleft()} if out else {}))
             stream.flush()
         output.end(decisions)
     return 1 if decisions["error"] else 0
@@ -84,6 +86,13 @@ def _format(arguments: argparse.Namespace) -> str:
     if out.exists() and not arguments.resume:
         raise EyedgeError(f"{out}: exists. Name another, or add --resume to go on with it")
     return str(kind)
+
+
+def _hashing(files: Iterator[str], hashes: deque[str | None]) -> Iterator[str]:
+    """Hash before screening, so that a file replaced meanwhile does not pass for screened."""
+    for file in files:
+        hashes.append(content_hash(file))
+        yield file
 
 
 def _with_bar(examined: Iterator[Examination], counted: int) -> Iterator[Examination]:

@@ -1,10 +1,15 @@
 """A long run that is stopped, or has nowhere to write."""
 
+import csv
+import hashlib
+import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -35,16 +40,48 @@ def test_a_resumed_run_ends_as_an_unbroken_one_would(cli, folder, tmp_path, monk
         assert out.read_bytes() == whole
 
 
-def test_resuming_screens_only_the_errors_again(cli, folder, tmp_path):
-    (late := folder / "late.jpg").touch()
-    words = "screen", folder, "--out", (out := tmp_path / "out.jsonl"), "--resume"
-    assert cli(*words)[0] == 1
-    for file in folder.iterdir():
-        file.unlink()
-        file.touch()
-    shutil.copy(SAMPLE, late)
-    assert cli(*words)[0] == 0
-    assert out.read_text().count('"no_referral"') == len(out.read_text().splitlines()) == 13
+def _rows(out):
+    lines = out.read_text().splitlines()
+    return list(csv.DictReader(lines) if out.suffix == ".csv" else map(json.loads, lines))
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv"])
+def test_resuming_screens_again_what_failed_or_changed_and_nothing_else(
+    cli, tmp_path, monkeypatch, save, healthy, diseased, kind
+):
+    monkeypatch.chdir(tmp_path)
+    for name in ("=same", "replaced", "removed", "other"):
+        save(healthy, f"{name}.bmp")
+    inputs, out = ["=same.bmp", "replaced.bmp", "removed.bmp", "late.bmp"], Path(f"out.{kind}")
+    options = "--out", out, "--resume", "--backend", "onnxruntime", "--precision", "fp32"
+    assert cli("screen", *inputs, "other.bmp", *options)[0] == 1
+    out.write_text(out.read_text().replace("fp32", "kept"))
+    before = Path("replaced.bmp").stat()
+    os.utime(save(diseased, "replaced.bmp"), ns=(before.st_atime_ns, before.st_mtime_ns))
+    os.utime("=same.bmp", (0, 0))
+    Path("removed.bmp").rename("late.bmp")
+    assert cli("screen", *inputs, "=same.bmp", *options)[0] == 1
+    assert [(r["file"].lstrip("'"), r["decision"], r["precision"]) for r in _rows(out)] == [
+        ("=same.bmp", "no_referral", "kept"),
+        ("other.bmp", "no_referral", "kept"),
+        ("=same.bmp", "no_referral", "fp32"),
+        ("replaced.bmp", "refer", "fp32"),
+        ("removed.bmp", "error", "fp32"),
+        ("late.bmp", "no_referral", "fp32"),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv"])
+def test_a_result_with_no_hash_is_screened_again(cli, tmp_path, save, healthy, diseased, kind):
+    file, out = save(healthy, "a.bmp"), tmp_path / f"out.{kind}"
+    options = "--format", kind, "--backend", "onnxruntime", "--precision", "fp32"
+    out.write_text(cli("screen", SAMPLE, file, *options)[1])
+    save(diseased, "a.bmp")
+    assert cli("screen", file, *options, "--out", out, "--resume")[0] == 0
+    assert [(row["file"], row["decision"], row.get("sha256", "")) for row in _rows(out)] == [
+        (str(SAMPLE), "no_referral", ""),
+        (str(file), "refer", hashlib.sha256(file.read_bytes()).hexdigest()),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +92,7 @@ def test_resuming_screens_only_the_errors_again(cli, folder, tmp_path):
         ("a.jsonl", "my notes", "cannot resume"),
         ("a.csv", "file,dr\na.jpg,1\n", "cannot resume"),
         ("a.csv", "file,dr", "cannot resume"),
+        ("a.csv", "file,decision,notes\n", "columns"),
     ],
 )
 def test_what_is_not_this_runs_file_is_left_alone(cli, tmp_path, name, text, cause):
