@@ -11,7 +11,8 @@ with atheris.instrument_imports(include=["eyedge"]):
     import eyedge.imaging.dicom
     import eyedge.oct.readers.dicom
     import eyedge.oct.readers.heidelberg
-    import eyedge.oct.readers.topcon  # noqa: F401
+    import eyedge.oct.readers.topcon
+    import eyedge.oct.readers.zeiss  # noqa: F401
     from tests.fuzz.targets import feed, seeds
 
 

@@ -8,11 +8,20 @@ from tests.fuzz.targets import TARGETS, feed, seeds
 DEEP = b'{"file": ' + b"[" * 100_000 + b"\n"
 
 
-@pytest.mark.parametrize("target", ["image", "oct_scan", "table", "patient_list"])
+@pytest.mark.parametrize("target", ["image", "cirrus_cube", "table", "patient_list"])
 def test_each_seed_is_read(tmp_path, target):
     for name, content in seeds(target).items():
         (tmp_path / name).write_bytes(content)
         TARGETS[target](tmp_path / name)
+
+
+def test_each_kind_of_oct_file_is_read_as_far_as_its_layers(tmp_path):
+    errors = {}
+    for name, content in seeds("oct_scan").items():
+        (file := tmp_path / name).write_bytes(content)
+        errors[file.suffix] = TARGETS["oct_scan"](file)[-1].result.error
+    assert "no RNFL boundaries" in errors.pop(".dcm")
+    assert errors == {".vol": None, ".fda": None, ".e2e": None}
 
 
 def test_each_manifest_is_read_as_far_as_its_files(tmp_path):
