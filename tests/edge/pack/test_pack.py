@@ -5,7 +5,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from eyedge import Screener
+from eyedge import Given, OctAnalyser, Screener
 from eyedge.errors import PackError
 from eyedge.pack import BUNDLED, Pack
 
@@ -51,7 +51,7 @@ def test_an_invalid_manifest_is_refused(edited_pack, path, value, cause):
 
 
 @pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
 def test_a_pack_of_a_released_format_gives_the_scores_that_it_gave_when_it_was_made(backend, name):
     pytest.importorskip(backend)
     folder = Path(__file__).with_name(name)
@@ -65,6 +65,20 @@ def test_a_pack_of_a_released_format_gives_the_scores_that_it_gave_when_it_was_m
     )
     assert blurred.findings["spots"].probability == pytest.approx(0.136, abs=0.01)
     assert (lesions.result.decision, lesions.result.quality.sharpness) == ("refer", None)
+
+
+def test_a_released_pack_keeps_its_refiner_and_its_phenotype():
+    with Screener(folder := Path(__file__).with_name("format-3"), precision="fp32") as screener:
+        result = screener.screen(folder / "golden-healthy.png")
+    assert result.findings["spots"].probability == pytest.approx(0.944, abs=0.005)  # 0.970 alone
+    assert result.phenotypes["tint"].probabilities["pale"] == pytest.approx(0.543, abs=0.02)
+
+
+def test_a_released_oct_pack_reproduces_its_golden_masks_and_serves():
+    given = Given(eye="right", pattern="circle", depth_um=3.87, across_um=28.6)
+    with OctAnalyser(folder := Path(__file__).with_name("format-3-oct")) as analyser:
+        result = analyser.analyse(folder / "golden-circle.png", given)[0].result
+    assert (result.error, result.layers, result.pack) == (None, "network", "format-three-oct 1")
 
 
 def test_one_changed_byte_is_noticed(edited_pack):
