@@ -103,11 +103,7 @@ def place(change: Change, capture: int, to: Place | None, is_new: bool = False) 
 
 def require_fit(reading: Reading, result: Result, to: Place) -> None:
     """Refuse a file whose own header says that it belongs elsewhere."""
-    if patient_id := result.patient_id:
-        named = patients.with_identifier(reading, patient_id)
-        if named != visits.get(reading, to.visit_id).patient:
-            message = later("This file is of the patient with the ID %(id)s, who is not this one.")
-            raise RefusedError("other_patient", message, id=patient_id)
+    _require_patient(reading, result.patient_id, to.visit_id)
     if result.eye not in (None, to.eye):
         raise RefusedError("other_eye", later("This file says that it is of the other eye."))
 
@@ -123,6 +119,8 @@ def discard(change: Change, capture: int) -> None:
 def attach_oct(change: Change, number: int, found: Sequence[tuple[dict[str, Any], bytes]]) -> Visit:
     """Keep each result and its chart. Attaching one again changes nothing."""
     visit = _standing(change, number)
+    for result, _ in found:
+        _require_patient(change, result["patient_id"], number)
     for added in filter(None, [oct_results.add(change, number, *pair) for pair in found]):
         change.audit("oct.added", number, oct=added)
         visit = _corrected(change, number, misfiled=False)
@@ -205,6 +203,12 @@ def erase_patient(change: Change, number: int) -> None:
                 discard(change, copy.id)
     change.run("DELETE FROM patients WHERE id = ?", number)
     change.audit("patient.erased", patient=number)
+
+
+def _require_patient(reading: Reading, stated: str | None, visit: int) -> None:
+    if stated and patients.with_identifier(reading, stated) != visits.get(reading, visit).patient:
+        message = later("This file is of the patient with the ID %(id)s, who is not this one.")
+        raise RefusedError("other_patient", message, id=stated)
 
 
 def _standing(change: Change, number: int) -> Visit:

@@ -14,13 +14,16 @@ def _attach(api, visit, content, name="eye.vol", **options):
 
 def test_a_device_file_is_measured_kept_once_and_erased_with_its_patient(running):
     api = running.api
-    visit = api.visit(patient := api.register(), right=("healthy",))
+    visit = api.visit(api.register("<B>7"), right=("healthy",))
+    _attach(api, visit["id"], circle_file(patient="P2"), refused="other_patient")
     for _ in range(2):
         after = _attach(api, visit["id"], circle_file(eye="OS", patient="<b>7"), "../<i>.vol")
     (attached,) = after["oct"]
     assert (attached["result"]["eye"], after["status"]) == ("left", "no_referral")
     assert round(attached["result"]["cprnfl_um"]["global"]) == 100
     chart = api(f"GET /oct/{attached['id']}/chart.png")
+    patient = api.register("P1")
+    api(f"PUT /visits/{visit['id']}/patient", {"identifier": "P1"})
     page = api.http.get(f"/visits/{visit['id']}").text
     assert "100 µm" in page
     assert "under another ID: &lt;b&gt;7" in page
