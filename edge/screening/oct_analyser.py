@@ -3,6 +3,7 @@
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -17,7 +18,8 @@ from eyedge.oct.measure import Working, measure
 from eyedge.oct.readers import read
 from eyedge.oct.scan import BScan, Given, Scans
 from eyedge.pack import Pack, Precision
-from eyedge.runtime import Runner, bulk_lanes, open_runner
+from eyedge.runtime import Runner, bulk_lanes
+from eyedge.runtime.serving import Serving
 from eyedge.screening.decision import decide
 from eyedge.screening.oct_result import LayerSource, OctAnalysis, OctResult
 from eyedge.screening.result import Quality
@@ -37,7 +39,7 @@ class OctAnalyser:
     ) -> None:
         self.pack = Pack(pack, "oct")
         self._wanted, self._opening = (backend, precision), threading.Lock()
-        self._opened: tuple[Runner, Precision] | None = None
+        self._opened: Serving | None = None
 
     def analyse(
         self,
@@ -79,7 +81,7 @@ class OctAnalyser:
     def close(self) -> None:
         """Free the back end. `with OctAnalyser() as analyser` does it for you."""
         if self._opened:
-            self._opened[0].close()
+            self._opened.close()
 
     def __enter__(self) -> "OctAnalyser":
         return self
@@ -87,9 +89,9 @@ class OctAnalyser:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> tuple[Runner, Precision]:
+    def _open(self) -> Serving:
         with self._opening:
-            self._opened = self._opened or open_runner(self.pack, *self._wanted, bulk_lanes())
+            self._opened = self._opened or Serving(self.pack, *self._wanted, bulk_lanes())
             return self._opened
 
     def _analyse(
@@ -101,7 +103,7 @@ class OctAnalyser:
         classes: tuple[Label, ...],
     ) -> OctAnalysis:
         if source == "network":
-            masks, classes = self._segment(scans)
+            masks, classes = self._open().call(partial(self._segment, scans))
         if source == "device":
             layers = list(map(found_in.from_boundaries, scans.bscans))
         else:
@@ -120,16 +122,16 @@ class OctAnalyser:
         if self.pack.manifest.detectors:
             self._classify(working, result)
         if source == "network" or result.findings:
-            runner, result.precision = self._open()
-            result.pack, result.backend = self.pack.label, runner.name
+            serving, result.pack = self._open(), self.pack.label
+            result.backend, result.precision = serving.runner.name, serving.precision
         return OctAnalysis(result, working, tuple(masks), classes)
 
-    def _segment(self, scans: Scans) -> tuple[list[Mask], tuple[Label, ...]]:
-        net, forward = self.pack.manifest.segmenter, self._open()[0].segment
+    def _segment(self, scans: Scans, runner: Runner) -> tuple[list[Mask], tuple[Label, ...]]:
+        net = self.pack.manifest.segmenter
         assert net is not None
 
         def segment(scan: BScan) -> Mask:
-            mask = net.feed.segment(forward, scan.pixels, (scan.depth, scan.step))
+            mask = net.feed.segment(runner.segment, scan.pixels, (scan.depth, scan.step))
             return found_in.without_strays(mask, net.classes)
 
         with ThreadPoolExecutor(bulk_lanes(), thread_name_prefix="eyedge-oct") as pool:
@@ -144,7 +146,7 @@ class OctAnalyser:
             )
             return
         square = as_square(circle.from_temporal(working.scans.eye), manifest.side)
-        logits = self._open()[0].run(square, "circle")
+        logits = self._open().call(lambda runner: runner.run(square, "circle"))
         quality = Quality(1, True, []) if result.cprnfl_um else Quality(0, False, ["poor_quality"])
         result.decision, _, result.findings = decide(manifest.rules, [logits], quality)
         result.not_screened = list(manifest.not_screened)

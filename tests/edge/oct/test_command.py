@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from eyedge import Given, OctAnalyser
 from eyedge.errors import BackendError
 from eyedge.export.drawn_scans import draw_scan
 from eyedge.pack import BUNDLED, BUNDLED_OCT, PRECISIONS
+from eyedge.runtime.cpu import CpuRunner
 from eyedge.screening.oct_result import result_in
 from tests.edge.oct import files
 from tests.edge.oct.conftest import save_pictures, save_star
@@ -36,6 +38,21 @@ def test_the_network_measures_thin_and_thick_on_every_back_end(save, backend, pr
             assert result.cprnfl_um.mean == pytest.approx(microns, abs=10)
     assert (result.layers, result.backend, result.precision) == ("network", backend, precision)
     assert (result.decision, result.findings) == (None, {})
+
+
+def test_a_back_end_that_has_died_is_opened_again(save):
+    file, segment, runners = save(draw_scan(80, 3)[0], "a.png"), CpuRunner._segment, []
+
+    def first_is_dead(runner, tensor):
+        runners.append(runner)
+        if runner is runners[0]:
+            raise MemoryError
+        return segment(runner, tensor)
+
+    with OctAnalyser(None, "onnxruntime", "fp32") as analyser:
+        wanted = analyser.analyse(file, CIRCLE)[0].result
+        with patch.object(CpuRunner, "_segment", first_is_dead):
+            assert analyser.analyse(file, CIRCLE)[0].result == wanted
 
 
 def test_what_is_no_retina_gets_no_thickness(analyser, save, healthy):
