@@ -45,7 +45,7 @@ def read_table(
         except (OSError, UnicodeError, csv.Error, CalamineError, zipfile.BadZipFile) as error:
             kind = "a workbook" if workbook else "a UTF-8 CSV file"
             raise RecipeError(f"cannot be read as {kind}: {error}") from error
-        return _rows(lines, needed, _DECIMAL_COMMA if separator == ";" else _SURELY_DECIMAL)
+        return _rows(lines, needed, separator)
 
 
 def write_table(rows: Sequence[Mapping[str, object]], to: Path) -> None:
@@ -118,14 +118,15 @@ def _header(lines: Sequence[list[str]], needed: Sequence[str]) -> tuple[tuple[in
     return best, ranks.index(best) if ranks else 0
 
 
-def _rows(
-    lines: list[list[str]], needed: Sequence[str], decimal: re.Pattern[str]
-) -> list[dict[str, str]]:
+def _rows(lines: list[list[str]], needed: Sequence[str], separator: str) -> list[dict[str, str]]:
+    """A workbook has no `separator`."""
+    decimal = _DECIMAL_COMMA if separator == ";" else _SURELY_DECIMAL
     start = _header(lines, needed)[1]
     header = list(map(column_name, lines[start])) if lines else []
     for name in needed:
         if name not in header:
-            raise RecipeError(f"no {name!r} column among {header}")
+            where = "" if separator else " on its first sheet, and no other is read"
+            raise RecipeError(f"no {name!r} column among {header}{where}")
     if repeated := sorted({name for name in header if name and header.count(name) > 1}):
         raise RecipeError(f"has more than one column named {repeated[0]!r}")
     rows, blank = [], [""] * len(header)

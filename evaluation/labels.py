@@ -1,15 +1,17 @@
 """Read a labelled set: a table with a `file` column and labels, or one folder for each class."""
 
 import re
+import string
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eyedge.errors import RecipeError
+from eyedge.errors import RecipeError, naming
 from eyedge.evaluation.framing import SHOWS
 from eyedge.imaging import find_images
 from eyedge.tables import Row, column_name, read_table
@@ -135,27 +137,37 @@ def _label(entry: str) -> str:
 
 
 def _table_rows(source: Path) -> list[Row]:
-    rows, spellings = read_table(source), dict[str, str]()
-    columns = {name for row in rows[:1] for name in row}
-    paths, words = columns & {"file", "mask"}, columns & {"split", SHOWS}
+    rows = read_table(source)
     for row in rows:
-        for name in paths:
-            row[name] = row[name].replace("\\", "/")
+        for name, entry in row.items():
+            if name in ("file", "mask"):  # a disk tells apart names that look alike
+                row[name] = entry.replace("\\", "/")
+            elif not entry.isascii() or "  " in entry:
+                row[name] = " ".join(normalize("NFC", entry).split())
         if not row["file"]:
             raise RecipeError(f"{source}: a row names no file: {row}")
-        for name in words:
+        for name in row.keys() & {"split", SHOWS}:
             row[name] = row[name].lower()
-        # Told apart wrongly, one patient could be in two splits.
-        patient = row.get("patient", "")
-        if (
-            patient
-            and (other := spellings.setdefault(patient.lstrip("0").lower(), patient)) != patient
-        ):
-            raise RecipeError(
-                f"{source}: the patients {other!r} and {patient!r} differ only in case or leading "
-                "zeros, which a spreadsheet drops. Write one patient one way, and two apart."
-            )
+    # Told apart wrongly, one patient could be in two splits, or an image in none.
+    with naming(source):
+        zeros = "case, width or leading zeros, which a spreadsheet drops"
+        _require_one_spelling(rows, "patient", lambda entry: entry.lstrip("0"), zeros)
+        stops = "width or punctuation"
+        _require_one_spelling(rows, "split", lambda entry: entry.strip(string.punctuation), stops)
     return list(rows)
+
+
+def _require_one_spelling(
+    rows: Sequence[Row], name: str, bare: Callable[[str], str], difference: str
+) -> None:
+    spellings: dict[str, str] = {}
+    for entry in filter(None, dict.fromkeys(row.get(name, "") for row in rows)):
+        other = spellings.setdefault(bare(normalize("NFKC", entry).lower()), entry)
+        if other != entry:
+            raise RecipeError(
+                f"the {name}s {other!r} and {entry!r} differ only in {difference}. "
+                f"Write one {name} one way, and two apart."
+            )
 
 
 def _folder_rows(folder: Path) -> list[Row]:

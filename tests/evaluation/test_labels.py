@@ -60,6 +60,21 @@ def test_a_cell_that_is_merged_down_counts_for_each_of_its_rows(tmp_path):
     assert LabelledSet.whole(tmp_path / "labels.xlsx").patients == ["p1", "p1"]
 
 
+def test_a_table_on_a_later_sheet_is_asked_for_on_the_first(tmp_path):
+    book = openpyxl.Workbook()
+    book.create_sheet().append(["file", "dr"])
+    book.save(tmp_path / "labels.xlsx")
+    with pytest.raises(RecipeError, match=r"no 'file' column .* first sheet"):
+        LabelledSet.whole(tmp_path / "labels.xlsx")
+
+
+def test_entries_that_look_alike_are_alike_but_a_file_keeps_its_name(tmp_path):
+    typed = ["Peña 1", "Pen\u0303a 1", "Peña\xa01", "Peña  1"]
+    labelled = _read(tmp_path, "file,patient\n" + "\n".join(f"{t},{t}" for t in typed), None)
+    assert labelled.patients == ["Peña 1"] * 4
+    assert [file.name for file in labelled.files] == typed
+
+
 def test_a_file_that_is_no_workbook_is_named(tmp_path):
     (tmp_path / "labels.xlsx").write_text("file,dr")
     with pytest.raises(RecipeError, match=r"labels\.xlsx: cannot be read as a workbook"):
@@ -126,6 +141,9 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         ('file,dr\n"a.jpg,1\nb.jpg,0', "cannot be read"),
         ("file,dr,DR\na.jpg,1,0", "more than one column"),
         ("file,patient,dr\na.jpg,007,1\nb.jpg,7,0", "leading zeros"),
+        ("file,patient,dr\na.jpg,7,1\nb.jpg,\uff17,0", "one patient one way"),
+        ("file,split,dr\na.jpg,val,1\nb.jpg,val.,0", "'val' and 'val.'"),
+        ("file,split,dr\na.jpg,val,1\nb.jpg,\uff56al,0", "one split one way"),
         ("file,dr\n,1", "names no file"),
     ],
 )
