@@ -70,7 +70,8 @@ def run(arguments: argparse.Namespace) -> int:
     failed = False
     with OctAnalyser(arguments.pack, arguments.backend, arguments.precision) as analyser:
         findings = analyser.pack.manifest.findings
-        columns = [*COLUMNS, *(f"{n}_{p}" for n in findings for p in ("probability", "positive"))]
+        scores = [f"{name}_{part}" for name in findings for part in ("probability", "positive")]
+        columns = [*COLUMNS, *scores, "not_screened"]
         table = csv.DictWriter(sys.stdout, columns, extrasaction="ignore", lineterminator="\n")
         if arguments.format == "csv":
             table.writeheader()

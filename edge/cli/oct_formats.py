@@ -39,7 +39,7 @@ def flat(result: OctResult) -> dict[str, object]:
                 plain = int(value) if isinstance(value, bool) else value
                 yield start + name, inert(plain) if isinstance(plain, str) else plain
 
-    return dict(cells("", result.to_dict()))
+    return dict(cells("", result.to_dict() | {"not_screened": "|".join(result.not_screened)}))
 
 
 def describe(result: OctResult) -> Iterator[str]:

@@ -11,7 +11,7 @@ PACK_HELP = "a pack folder or its zip (default: the bundled pack)"
 def add_runner_options(
     parser: argparse.ArgumentParser,
     backend: str = "the fastest that passes the golden check",
-    precision: str = "the pack's narrowest",
+    precision: str = "the pack's narrowest, but on a GPU fp16 unless int8 is faster",
     pack: bool = True,
 ) -> None:
     """Add `--pack`, `--backend` and `--precision`, describing the defaults in these words."""

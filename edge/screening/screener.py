@@ -28,7 +28,8 @@ class Screener:
     Args:
         pack: a pack folder or its zip. The default is the bundled pack.
         backend: "tensorrt", "openvino" or "onnxruntime", or "auto" for the fastest that works.
-        precision: "fp32", "fp16" or "int8". The default is the narrowest that the pack has.
+        precision: "fp32", "fp16" or "int8". The default is the narrowest that the pack has,
+            but on a GPU "fp16" unless "int8" is faster there.
         disc_crops: whether each input is a crop of the optic disc, for the pack's disc models.
         bulk: give each image a core of its own. `screen_many` then gets through more files in a
             second, with the same results, and `screen` is slower.

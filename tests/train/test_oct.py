@@ -1,6 +1,7 @@
 """From drawn B-scans to packs that segment and classify through `eyedge oct`."""
 
 import argparse
+import csv
 import json
 from pathlib import Path
 
@@ -137,6 +138,10 @@ def test_a_retfound_checkpoint_is_fine_tuned_and_classifies_circles(
     assert (thinned["decision"], healthy["decision"]) == ("refer", "no_referral")
     assert (healthy["layers"], round(healthy["cprnfl_um"]["global"])) == ("device", 125)
     assert blank["decision"] in ("retake", "refer")
+    (row,) = csv.DictReader(
+        cli("oct", folder / "b.vol", "--pack", pack, "--format", "csv")[1].splitlines()
+    )
+    assert row["not_screened"].split("|") == healthy["not_screened"] != []
     words = [*SCALE, "--pattern", "line", "--across-um", "10", "--pack", pack]
     assert "No classification: needs a circle scan" in cli("oct", scans / "0.png", *words)[1]
 
