@@ -6,7 +6,7 @@ import os
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from eyedge.cli.formats import FORMATS, HASH, Extras
@@ -56,6 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
     memory.share_arenas()
     with ExitStack() as stack:
         screener = stack.enter_context(Screener(*chosen, bulk=len(first) >= _MANY_FILES))
+        if out:
+            stack.enter_context(_writing(out))
         if arguments.resume and out.exists():
             files = keep_finished(out, kind, screener.pack, files)
         stream = stack.enter_context(out.open("a", encoding="utf-8")) if out else sys.stdout
@@ -88,6 +90,15 @@ def _format(arguments: argparse.Namespace) -> str:
     return str(kind)
 
 
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """The error of a failed write does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        raise EyedgeError(f"{path}: {error.strerror or error}") from error
+
+
 def _hashing(files: Iterator[str], hashes: deque[str | None]) -> Iterator[str]:
     """Hash before screening, so that a file replaced meanwhile does not pass for screened."""
     for file in files:
@@ -113,14 +124,16 @@ def _extras(examination: Examination, heatmaps: Path | None, discs: Path | None)
     """Save the pictures that were asked for."""
     stem, extras = unique_stem(examination.result.file or ""), Extras()
     if heatmaps:
-        extras["heatmaps"] = {
-            name: str(save_picture(picture, heatmaps / f"{stem}-{name}.png"))
-            for name, picture in examination.heatmaps().items()
-        }
+        with _writing(heatmaps):
+            extras["heatmaps"] = {
+                name: str(save_picture(picture, heatmaps / f"{stem}-{name}.png"))
+                for name, picture in examination.heatmaps().items()
+            }
     if discs:
         extras["disc"] = None
         if (disc := examination.disc) and (crop := examination.disc_crop) is not None:
-            file = save_picture(crop, discs / f"{stem}-disc.png")
+            with _writing(discs):
+                file = save_picture(crop, discs / f"{stem}-disc.png")
             extras["disc"] = disc._asdict() | {"file": str(file)}
     return extras
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sqlite3
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,7 +42,7 @@ class Store:
         except Timeout:
             raise EyedgeError(f"{folder}: another eyedge clinic is using it") from None
         self.files_lock, self._adding = threading.RLock(), threading.Lock()
-        self.database = Database(folder / DATABASE)
+        self.database = self._open_database()
         self.read, self.change = self.database.read, self.database.change
         self.scratch = folder / "scratch"
         shutil.rmtree(self.scratch, ignore_errors=True)
@@ -104,6 +105,17 @@ class Store:
     def close(self) -> None:
         self.database.close()
         self._lock.release()
+
+    def _open_database(self) -> Database:
+        """With no room for its index, SQLite reports an I/O error, which reads as damage."""
+        try:
+            return Database(self.folder / DATABASE)
+        except EyedgeError as error:
+            cause = error.__cause__
+            if isinstance(cause, sqlite3.OperationalError) and self.free_bytes() < RESERVED_BYTES:
+                advice = f"Make room, leaving this folder as it is, and start again ({cause})"
+                raise EyedgeError(f"{self.folder}: its disk is full. {advice}") from error
+            raise
 
 
 def image_path(folder: Path, digest: str) -> Path:

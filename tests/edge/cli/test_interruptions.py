@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 from eyedge.imaging import SAMPLE
-from eyedge.pack import BUNDLED
+from eyedge.pack import BUNDLED, Pack
+from tests.edge.disks import no_room
 
 SCREEN = [sys.executable, "-m", "eyedge", "screen"]
 
@@ -122,3 +123,15 @@ def test_a_full_disk_is_named():
         done = subprocess.run([*SCREEN, SAMPLE], stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2
     assert done.stderr == "eyedge screen: [Errno 28] No space left on device\n"
+
+
+def test_what_cannot_be_written_is_named_and_earlier_results_stay(cli, tmp_path):
+    out, new, discs = tmp_path / "out.jsonl", tmp_path / "new.csv", tmp_path / "discs"
+    words = "screen", SAMPLE, "--backend", "onnxruntime", "--precision", "fp32"
+    out.write_text(json.dumps({"file": "a", "decision": "refer", "pack": Pack(None).label}) + "\n")
+    before = out.read_bytes()
+    for options in (("--out", out, "--resume"), ("--out", new), ("--discs", discs)):
+        with no_room():
+            status, _, err = cli(*words, *options)
+        assert (status, err) == (2, f"eyedge screen: {options[1]}: File too large\n")
+    assert out.read_bytes() == before

@@ -10,10 +10,12 @@ import openpyxl
 import pytest
 
 from eyedge.clinic.record import database
+from eyedge.clinic.record.store import Store
 from eyedge.clinic.service import Clinic
 from eyedge.clinic.web.uploads import MOST_WAITING
 from eyedge.errors import EyedgeError
 from tests.edge.clinic.conftest import until
+from tests.edge.disks import no_room
 from tests.edge.imaging.formats import HEIC, dicom
 from tests.edge.screening.test_faults import failing
 
@@ -126,6 +128,13 @@ def test_a_read_only_record_is_named_and_can_still_be_read(running):
         details = {"identifier": "P2", "family_name": "Li"}
         assert "readonly" in running.api("POST /patients", details, "fault")["message"]
         assert len(running.api("GET /patients")) == 1
+
+
+def test_a_record_that_a_full_disk_keeps_shut_is_not_called_damaged(tmp_path, monkeypatch):
+    Store(tmp_path / "clinic").close()
+    monkeypatch.setattr(Store, "free_bytes", lambda _: 0)
+    with pytest.raises(EyedgeError, match="clinic: its disk is full"), no_room():
+        Store(tmp_path / "clinic")
 
 
 def test_a_second_clinic_on_one_record_is_refused(running):
