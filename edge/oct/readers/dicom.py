@@ -7,25 +7,22 @@ from typing import Any
 
 import cv2
 import numpy as np
-import pydicom
 
 from eyedge.errors import ImageError
+from eyedge.imaging.dicom_file import frame_count, frames, open_dataset, stated_eye
 from eyedge.oct.feed import Grey
 from eyedge.oct.scan import BScan, Given, Points, Scans, check_count, line, placed
 
 
 def read_dicom(path: Path, given: Given) -> Iterator[Scans]:
-    dataset = pydicom.dcmread(path, defer_size="1 MB")
+    with path.open("rb") as file:
+        dataset = open_dataset(file, defer_size="1 MB")
     if (modality := dataset.get("Modality")) != "OPT":
         raise ImageError(f"is not an OCT image: its modality is {modality!r}, not 'OPT'")
-    check_count(count := int(dataset.get("NumberOfFrames") or 1), dataset.Rows, dataset.Columns)
-    eye = given.eye_of(
-        dataset.get("ImageLaterality")
-        or dataset.get("Laterality")
-        or _of_frame(dataset, 0, "FrameAnatomySequence", "FrameLaterality")
-        or ""
-    )
-    pictures = _pictures(dataset, count)
+    check_count(count := frame_count(dataset), dataset.Rows, dataset.Columns)
+    sides = (_of_frame(dataset, n, "FrameAnatomySequence", "FrameLaterality") for n in range(count))
+    eye = given.eye_of(stated_eye(dataset, sides) or "")
+    pictures = _pictures(dataset)
     scans = [_located(dataset, number, pixels, given) for number, pixels in enumerate(pictures)]
     if not all(scans):
         depth, across = _spacing(dataset, 0, given)
@@ -47,12 +44,12 @@ def _of_frame(dataset: Any, number: int, group: str, name: str) -> Any:
     return next(filter(None, (item.get(name) for item in (*items, dataset))), None)
 
 
-def _pictures(dataset: Any, count: int) -> Sequence[Grey]:
+def _pictures(dataset: Any) -> Sequence[Grey]:
     if dataset.SamplesPerPixel != 1 or dataset.PhotometricInterpretation != "MONOCHROME2":
         raise ImageError(f"is {dataset.PhotometricInterpretation}, and OCT must be MONOCHROME2")
-    frames = dataset.pixel_array.reshape(count, dataset.Rows, dataset.Columns)
-    scale = 1 if frames.dtype == np.uint8 else 255 / max(1, int(frames.max()))
-    return [np.asarray(cv2.convertScaleAbs(frame, alpha=scale), np.uint8) for frame in frames]
+    stored = frames(dataset)
+    scale = 1 if stored[0].dtype == np.uint8 else 255 / max(1, *(int(f.max()) for f in stored))
+    return [np.asarray(cv2.convertScaleAbs(frame, alpha=scale), np.uint8) for frame in stored]
 
 
 def _spacing(dataset: Any, number: int, given: Given) -> tuple[float, float]:

@@ -72,6 +72,28 @@ def _unmarked_rgb_jpeg(pixels):
     return data
 
 
+def lossless_jpeg(pixels):
+    """Each 8-bit sample is predicted from its left. Every Huffman code has 4 bits."""
+    samples = np.atleast_3d(pixels).astype(int)
+    rows, columns, planes = samples.shape
+    differences = np.diff(samples, axis=1, prepend=0)
+    differences[:, 0] = np.diff(samples[:, 0], axis=0, prepend=128)
+    bits = ""
+    for each in differences.ravel().tolist():
+        size = abs(each).bit_length()
+        bits += f"{size:04b}" + f"{(each - (each < 0)) & 511:09b}"[9 - size :]
+    bits += "1" * (-len(bits) % 8)
+    coded = int(bits, 2).to_bytes(len(bits) // 8, "big").replace(b"\xff", b"\xff\0")
+    named = [bytes([number]) for number in range(1, planes + 1)]
+    segments = {
+        b"\xc3": struct.pack(">BHHB", 8, rows, columns, planes) + b"\x11\0".join([*named, b""]),
+        b"\xc4": bytes([0, 0, 0, 0, 9, *[0] * 12, *range(9)]),
+        b"\xda": bytes([planes]) + b"\0".join([*named, b""]) + b"\1\0\0",
+    }
+    head = (b"\xff" + k + struct.pack(">H", len(v) + 2) + v for k, v in segments.items())
+    return b"\xff\xd8" + b"".join(head) + coded + b"\xff\xd9"
+
+
 JPEG = pillow("JPEG", quality=95)
 WRITERS = {
     "baseline.JPG": JPEG,

@@ -7,6 +7,7 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import Dataset, uid
+from pydicom.encaps import encapsulate
 
 INVALID = np.finfo(np.float32).max
 DEPTH = 0.00387
@@ -119,11 +120,14 @@ def item(**fields):
     return dataset
 
 
-def dicom(pictures, spacing, frames=(), **fields):
-    """`frames` are each B-scan's own functional groups."""
+def dicom(pictures, spacing, frames=(), syntax=uid.ExplicitVRLittleEndian, coded=(), **fields):
+    """`frames` are each B-scan's own functional groups, and `coded` their compressed pixels."""
     volume = np.array(pictures)
     dataset = item(SOPClassUID=uid.OphthalmicTomographyImageStorage, Modality="OPT", PatientID="P1")
     dataset.set_pixel_data(volume, "MONOCHROME2", 8 * volume.itemsize)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    if coded:
+        dataset.PixelData = encapsulate(coded)
     if spacing:
         measures = item(PixelSpacing=[f"{mm:.8g}" for mm in spacing], SliceThickness=0.1)
         dataset.SharedFunctionalGroupsSequence = [item(PixelMeasuresSequence=[measures])]

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydicom import uid
 
 from eyedge import Given
 from eyedge.errors import ImageError
 from eyedge.export.drawn_scans import draw_scan
 from eyedge.oct.readers import read, read_circle
+from tests.edge.imaging.formats import lossless_jpeg, pillow
 from tests.edge.oct import files
 from tests.edge.oct.conftest import Phantom, grid, mean_of, save_pictures
 
@@ -148,6 +150,12 @@ def test_a_dicom_circle_may_start_anywhere_and_run_either_way(write):
             {"pattern": "line"},
             "4e+03 µm deep",
         ),
+        (
+            "a.dcm",
+            files.dicom([SCAN], None, Laterality="R"),
+            {"pattern": "line", "depth_um": 0.00387, "across_um": 20},
+            "0.00387 µm deep",
+        ),
         ("a.txt", b"text", {}, "is not a .vol"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -167,6 +175,56 @@ WHOLE = {
     "a.fda": files.fda([SMALL] * 2, {1: np.full((2, 96), 5), 2: np.full((2, 96), 20)}),
     "a.dcm": files.dicom([SMALL], (0.004, 0.03), ImageLaterality="R"),
 }
+
+
+def _read_dicom(write, pictures=(SMALL,), **more):
+    data = files.dicom(pictures, (0.004, 0.03), **{"ImageLaterality": "R"} | more)
+    return read(write("a.dcm", data), Given(pattern="radial"))[0].bscans
+
+
+@pytest.mark.parametrize(
+    ("syntax", "code"),
+    [
+        (uid.JPEGBaseline8Bit, pillow("JPEG", "L", quality=100)),
+        (uid.JPEGLosslessSV1, lossless_jpeg),
+        (uid.JPEG2000Lossless, pillow("JPEG2000", "L", no_jp2=True)),
+    ],
+    ids=["JPEG", "lossless JPEG", "JPEG 2000"],
+)
+def test_compressed_dicom_scans_are_read_only_if_all_are_there_and_whole(write, syntax, code):
+    first, second = map(code, pictures := [SMALL, ~SMALL])
+    scans = _read_dicom(write, pictures, syntax=syntax, coded=[first, second])
+    assert np.abs(np.array([scan.pixels for scan in scans], int) - pictures).max() <= 2
+    for coded, cause in [
+        ([first, second[: len(second) // 2] + b"\xff\xd9"], "cut short"),
+        ([first, second, first], "holds 3 frames"),
+        ([first, code(SMALL.T.copy())], r"its picture has \(64, 96\)"),
+    ]:
+        with pytest.raises(ImageError, match=cause):
+            _read_dicom(write, pictures, syntax=syntax, coded=coded)
+
+
+def test_the_spare_bits_of_a_dicom_scan_are_ignored(write):
+    stored, depth = SMALL * np.uint16(16), {"BitsStored": 12, "HighBit": 11}
+    clean, soiled = (_read_dicom(write, [s], **depth)[0] for s in (stored, stored | 0xA000))
+    assert np.array_equal(clean.pixels, soiled.pixels)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"Laterality": "L"}, "also of the left"),
+        (
+            {"frames": [files.item(FrameAnatomySequence=[files.item(FrameLaterality="L")])]},
+            "also of the left",
+        ),
+        ({"PixelRepresentation": 1}, "signed pixels"),
+        ({"syntax": uid.DeflatedExplicitVRLittleEndian}, "deflated"),
+    ],
+)
+def test_a_doubtful_dicom_scan_is_refused_as_a_photograph_is(write, fields, cause):
+    with pytest.raises(ImageError, match=cause):
+        _read_dicom(write, **fields)
 
 
 @pytest.mark.filterwarnings("ignore")
