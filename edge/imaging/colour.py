@@ -33,6 +33,11 @@ def from_profile(pixels: Pixels, profile: bytes | None) -> Pixels:
     return pixels
 
 
+def is_srgb(profile: bytes | None) -> bool:
+    """Whether RGB pixels look the same with and without an ICC profile."""
+    return not profile or _transform(profile, "RGB") is None
+
+
 @functools.lru_cache(8)
 def _transform(profile: bytes, mode: str) -> Any:
     """None for a profile that changes nothing, or that is for another kind of picture."""

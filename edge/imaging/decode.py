@@ -12,7 +12,7 @@ import simplejpeg
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from eyedge.errors import ImageError, briefly
-from eyedge.imaging.colour import from_profile, to_srgb
+from eyedge.imaging.colour import from_profile, is_srgb, to_srgb
 from eyedge.imaging.files import is_dicom
 from eyedge.imaging.fundus import Pixels
 from eyedge.imaging.origin import Origin
@@ -75,6 +75,7 @@ class ImageFile:
             (self.format, image.format, image.mode) == ("JPEG", "JPEG", "RGB")
             and not image.info.get("progressive")
             and image.info.get("adobe_transform") != 0
+            and is_srgb(image.info.get("icc_profile"))
             and image.getexif().get(ExifTags.Base.Orientation, 1) not in _ORIENTATIONS
         )
 

@@ -6,10 +6,11 @@ import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 from pydicom import uid
 
 from eyedge.errors import ImageError
@@ -53,6 +54,13 @@ def test_a_cut_file_is_refused_and_a_damaged_one_read_or_refused(healthy, tmp_pa
             assert ImageFile(path, damaged.tobytes()).decode(1).shape[2] == 3
         except ImageError as error:
             assert name in str(error)  # noqa: PT017
+
+
+def test_a_jpeg_whose_colours_need_its_profile_is_not_plain(healthy):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    writers = JPEG, pillow("JPEG", icc_profile=srgb), WRITERS["profile.jpg"]
+    files = (ImageFile(Path("eye.jpg"), write(healthy[::8, ::8])) for write in writers)
+    assert [file.is_plain_jpeg for file in files] == [True, True, False]
 
 
 def test_grey_of_16_bits_is_scaled_and_not_clipped(healthy, save):
