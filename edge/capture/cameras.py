@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -10,12 +11,14 @@ import cv2
 import numpy as np
 
 from eyedge.capture.contract import Camera
-from eyedge.errors import SourceError
+from eyedge.errors import SourceError, briefly
 from eyedge.imaging import Pixels
 from eyedge.imaging.decode import MAX_PIXELS
 
 _TIMEOUTS = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 5000, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 3000)
 _USUAL_FPS = 30
+# An OpenCV with GStreamer, such as JetPack's, would prefer that, and ignore the request for MJPG.
+_FOR_INDICES = cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY
 
 
 def silence_opencv() -> None:
@@ -29,7 +32,10 @@ class _OpenCv(Camera):
 
     def read(self) -> tuple[Pixels, float] | None:
         assert self._capture is not None
-        success, bgr = self._capture.read()
+        try:
+            success, bgr = self._capture.read()
+        except cv2.error as error:
+            raise SourceError(f"{self.name}: a frame cannot be read: {briefly(error)}") from error
         if not success:
             return None
         rgb = cv2.cvtColor(bgr, cv2.COLOR_GRAY2RGB if bgr.ndim == 2 else cv2.COLOR_BGR2RGB)
@@ -43,7 +49,12 @@ class _OpenCv(Camera):
     def _seconds(self, capture: cv2.VideoCapture) -> float:
         return time.monotonic()
 
-    def _hold(self, capture: cv2.VideoCapture, failure: str) -> cv2.VideoCapture:
+    def _connect(
+        self, source: int | str, api: int, failure: str, *options: int
+    ) -> cv2.VideoCapture:
+        if re.search("[\ud800-\udfff]", str(source)):  # OpenCV would crash the process
+            raise SourceError(f"{self.name}: its path or address is not UTF-8. Rename it.")
+        capture = cv2.VideoCapture(source, api, options)
         if not capture.isOpened():
             raise SourceError(f"{self.name}: {failure}")
         self._capture = capture
@@ -62,16 +73,16 @@ class UsbCamera(_OpenCv):
         self.name = f"camera {device}"
 
     def open(self) -> None:
+        failure = "cannot be opened. Is it plugged in, and not in use?"
         if isinstance(self._device, int):
-            capture = cv2.VideoCapture(self._device)
+            capture = self._connect(self._device, _FOR_INDICES, failure)
         # A camera comes back under a new /dev/video number, so its link is followed each time.
         elif not (node := self._device.resolve()).exists():
             raise SourceError(f"{self.name}: is not plugged in")
         elif not os.access(node, os.R_OK | os.W_OK):
             raise SourceError(f"{self.name}: permission denied. Add this user to the group video.")
         else:
-            capture = cv2.VideoCapture(str(node), cv2.CAP_V4L2)
-        self._hold(capture, "cannot be opened. Is it plugged in, and not in use?")
+            capture = self._connect(str(node), cv2.CAP_V4L2, failure)
         # Uncompressed 1080p does not fit through USB 2 at a useful rate.
         capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
         capture.set(cv2.CAP_PROP_FRAME_WIDTH, self._size[0])
@@ -86,8 +97,7 @@ class NetworkStream(_OpenCv):
         self.name = re.sub(r"(?<=://).*@|\?.*", "", url)  # either part may hold a password
 
     def open(self) -> None:
-        capture = cv2.VideoCapture(self._url, cv2.CAP_FFMPEG, _TIMEOUTS)
-        self._hold(capture, "does not answer with a video stream")
+        self._connect(self._url, cv2.CAP_FFMPEG, "does not answer with a video stream", *_TIMEOUTS)
 
 
 class GStreamerPipeline(_OpenCv):
@@ -113,7 +123,7 @@ class GStreamerPipeline(_OpenCv):
         )
 
     def open(self) -> None:
-        self._hold(cv2.VideoCapture(self._pipeline, cv2.CAP_GSTREAMER), "does not start")
+        self._connect(self._pipeline, cv2.CAP_GSTREAMER, "does not start")
 
 
 class VideoFile(_OpenCv):
@@ -124,8 +134,9 @@ class VideoFile(_OpenCv):
 
     def open(self) -> None:
         # By its absolute path, so that FFmpeg takes no part of a name for a protocol.
-        capture = cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG)
-        self._hold(capture, "is not a video that can be read")
+        path = str(self._path.absolute())
+        capture = self._connect(path, cv2.CAP_FFMPEG, "is not a video that can be read")
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 leaves a phone's on its side
         fps = capture.get(cv2.CAP_PROP_FPS)
         self._interval = 1 / (fps if 0 < fps <= 1000 else _USUAL_FPS)
         self._last = -self._interval

@@ -1,8 +1,12 @@
 """Cameras, streams and video files, and each way in which they fail."""
 
+import os
 import re
+import struct
+import sys
 import threading
 import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
 
@@ -187,7 +191,53 @@ def test_a_camera_is_followed_to_its_new_device_node(watch, hold, tmp_path, monk
         node = write_video(tmp_path / "new.avi", hold("healthy", 0.2)).rename(tmp_path / name)
         link.unlink()
         link.symlink_to(node)
-        _until(events, lambda _, node=node: asked[-1:] == [(str(node), cv2.CAP_V4L2)])
+        _until(events, lambda _, node=node: asked[-1:] == [(str(node), cv2.CAP_V4L2, ())])
+
+
+def test_a_numbered_camera_is_read_by_v4l2_and_reopened_if_opencv_raises(monkeypatch):
+    asked = []
+
+    class Failing:
+        def __init__(self, *call):
+            asked.append(call)
+            self.isOpened = self.get = self.set = self.release = lambda *_: 1
+
+        def read(self):
+            if len(asked) == 1:
+                raise cv2.error("!buf.empty()")
+            return True, np.full((8, 8, 3), 99, np.uint8)
+
+    monkeypatch.setattr(cv2, "VideoCapture", Failing)
+    monkeypatch.setattr(feed, "_RETRY_SECONDS", 0)
+    with closing(open_source(2)) as source:
+        assert [source.read(30).state for _ in range(2)] == ["disconnected", "ok"]
+    assert set(asked) == {(2, cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY, ())}
+
+
+def test_a_phones_video_is_upright_even_where_opencv_defaults_otherwise(tmp_path, monkeypatch):
+    path, real = tmp_path / "a.mp4", cv2.VideoCapture
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 30, (64, 32))
+    writer.write(np.pad(np.full((32, 32, 3), 255, np.uint8), ((0, 0), (0, 32), (0, 0))))
+    writer.release()
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, 0, 65536, 0, -65536, 0)  # clockwise
+    path.write_bytes(data)
+
+    def unturned(*call):
+        (capture := real(*call)).set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)
+        return capture
+
+    monkeypatch.setattr(cv2, "VideoCapture", unturned)
+    with closing(open_source(path, fast=True)) as source:
+        pixels = source.read(30).pixels
+    assert (pixels.shape, (pixels[[8, 56], 16, 0] > 128).tolist()) == ((64, 32, 3), [True, False])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_that_would_crash_opencv_is_refused(tmp_path):
+    (path := tmp_path / os.fsdecode(b"ni\xf1o.mp4")).touch()
+    with pytest.raises(SourceError, match=r"o\.mp4: .* not UTF-8"):
+        open_source(path)
 
 
 @pytest.mark.parametrize(
