@@ -4,18 +4,20 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from eyedge.clinic.refusal import disk_full, not_found
+from eyedge.clinic.refusal import RefusedError, disk_full, not_found
+from eyedge.clinic.words import later
 from eyedge.errors import EyedgeError
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 Row = dict[str, Any]
+_BUSY_SECONDS, _READERS_SECONDS = 30, 0.5
 _WRITTEN = datetime(2025, 1, 1, tzinfo=timezone.utc)
 
 
@@ -108,6 +110,7 @@ class Database:
         self.path = path
         self._idle: list[sqlite3.Connection] = []
         self._writing = threading.Lock()
+        self._has_old_pages = True  # a power cut may have come just after an erasure
         path.touch(mode=0o600)
         try:
             with self._connection() as connection, connection:
@@ -117,34 +120,46 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Reading]:
-        with self._connection() as connection, connection:
+        with _naming_faults(), self._connection() as connection, connection:
             connection.execute("BEGIN")
             yield Reading(connection)
 
     @contextmanager
     def change(self, actor: str) -> Iterator[Change]:
-        try:
-            with self._writing, self._connection() as connection, connection:
+        with _naming_faults(), self._writing, self._connection() as connection:
+            with connection:
                 connection.execute("BEGIN IMMEDIATE")
                 yield Change(connection, actor)
-        except sqlite3.OperationalError as error:
-            if "disk is full" in str(error):
-                raise disk_full() from error
-            raise
+            if self._has_old_pages:
+                with suppress(sqlite3.OperationalError):  # the change itself is on the disk
+                    self._empty_log(connection)
 
     def copy_to(self, path: Path) -> None:
         """Write a snapshot, without holding up changes."""
-        with self._connection() as connection:
+        with _naming_faults(), self._connection() as connection:
             connection.execute("VACUUM INTO ?", (str(path),))
 
     def forget_old_pages(self) -> None:
-        """Empty the write-ahead log, in which deleted rows would otherwise linger."""
-        with self._writing, self._connection() as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Empty the write-ahead log, in which deleted rows would otherwise linger.
+
+        If a reader still needs it, each later change tries again.
+        """
+        with _naming_faults(), self._writing, self._connection() as connection:
+            self._has_old_pages = True
+            self._empty_log(connection)
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+    def _empty_log(self, connection: sqlite3.Connection) -> None:
+        """A checkpoint that a reader blocks raises nothing, and only says so in its row."""
+        connection.execute(f"PRAGMA busy_timeout = {1000 * _READERS_SECONDS:.0f}")
+        try:
+            blocked, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        finally:
+            connection.execute(f"PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}")
+        self._has_old_pages = bool(blocked)
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
@@ -152,7 +167,7 @@ class Database:
             connection = self._idle.pop()
         except IndexError:
             connection = sqlite3.connect(
-                self.path, 30, isolation_level=None, check_same_thread=False
+                self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             connection.row_factory = sqlite3.Row
             for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
@@ -163,11 +178,29 @@ class Database:
             self._idle.append(connection)
 
 
+def damaged_database() -> RefusedError:
+    """For a database that SQLite cannot read, or that fails its checks."""
+    return RefusedError("damaged", later("The clinic's database is damaged. Restore a backup."))
+
+
 def is_sound(path: Path) -> bool:
-    """Whether a database file passes SQLite's own checks."""
-    with closing(sqlite3.connect(path)) as connection:
+    """Whether a database file passes SQLite's own checks, which raise for some kinds of damage."""
+    with closing(sqlite3.connect(path)) as connection, suppress(sqlite3.DatabaseError):
         intact = connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         return intact and not connection.execute("PRAGMA foreign_key_check").fetchall()
+    return False
+
+
+@contextmanager
+def _naming_faults() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if "disk is full" in str(error):
+            raise disk_full() from error
+        if type(error) is sqlite3.DatabaseError:  # every other fault has a subclass
+            raise damaged_database() from error
+        raise
 
 
 def _migrate(connection: sqlite3.Connection, path: Path) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from eyedge.clinic.record.database import is_sound, now
+from eyedge.clinic.record.database import damaged_database, is_sound, now
 from eyedge.clinic.record.store import DATABASE, Store, image_path, replacing, sync_folder
 from eyedge.clinic.refusal import RefusedError
 from eyedge.clinic.upkeep.drives import require_elsewhere
@@ -109,14 +109,14 @@ def restore(folder: Path, passphrase: str, into: Path) -> Backup:
 
 
 def _files(store: Store, snapshot: Path) -> dict[str, tuple[Path, str]]:
+    if not is_sound(snapshot):
+        raise damaged_database()
     with closing(sqlite3.connect(snapshot)) as connection:
         images = [row[0] for row in connection.execute("SELECT DISTINCT sha256 FROM files")]
     files = [(image_path(store.folder, digest), digest) for digest in images]
     packs = (manifest.parent for manifest in store.folder.glob(f"packs/*/{FILE_NAME}"))
     files += [(file, file_digest(file)) for pack in packs for file in pack.iterdir()]
     placed = {file.relative_to(store.folder).as_posix(): (file, digest) for file, digest in files}
-    if not is_sound(snapshot):
-        raise RefusedError("damaged", later("The clinic's database is damaged. Restore a backup."))
     return placed | {DATABASE: (snapshot, file_digest(snapshot))}
 
 

@@ -96,6 +96,32 @@ def test_erasure_leaves_no_byte_of_the_patient_and_all_of_the_others(running, dr
     assert len(_contents(drive["path"])) == after["files"] + 2 < before["files"]
 
 
+def test_an_erasure_that_a_reader_holds_up_is_completed_by_the_next_change(running):
+    patient = running.api.register("ID-77123", "Zzyzx")
+    with running.clinic.store.read() as reading:
+        reading.value("SELECT count(*) FROM patients")
+        running.api(f"POST /patients/{patient}/erasure", {"identifier": "ID-77123"})
+    running.api.register()
+    assert b"Zzyzx" not in b"".join(_contents(running.folder).values())
+
+
+def test_a_worn_page_is_called_damage_and_never_replaces_the_last_backup(running, drive):
+    api, store = running.api, running.clinic.store
+    api.register()
+    backup = api("POST /backups", sealed := drive | {"passphrase": PASSPHRASE})
+    before = _contents(backup["folder"])
+    with store.read() as reading:
+        page = reading.value("SELECT rootpage FROM sqlite_master WHERE name = 'patients'")
+        size = reading.value("PRAGMA page_size")
+    store.database.close()
+    with store.database.path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(bytes(size))
+    api("GET /patients/1", refused="damaged")
+    api("POST /backups", sealed, "damaged")
+    assert _contents(backup["folder"]) == before
+
+
 def test_the_research_export_has_only_those_who_agreed_and_nothing_that_names_them(
     api, drive, healthy, cli
 ):
