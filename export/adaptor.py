@@ -18,7 +18,7 @@ _EXCLUDED = -1e4  # added to a logit, so that it takes no part in a maximum or a
 
 def adapt(tensor: NDArray[np.float32], wanted: Input) -> NDArray[np.float32]:
     """From what the device prepares to what the network takes."""
-    start = _margin(wanted)
+    start = wanted.margin
     cropped = tensor[:, :, start : start + wanted.size, start : start + wanted.size]
     return cropped[:, ::-1] if wanted.channels == "bgr" else cropped
 
@@ -40,9 +40,7 @@ def attach(model: ir.Model, recipe: ModelRecipe) -> None:
     image = adapted = graph.inputs[0]
     readers = image.consumers()
     if wanted.size < wanted.side:
-        bounds = [
-            np.array([edge, edge]) for edge in (_margin(wanted), _margin(wanted) + wanted.size)
-        ]
+        bounds = [np.array([edge, edge]) for edge in (wanted.margin, wanted.margin + wanted.size)]
         adapted = edit.add_node(graph, "Slice", "centre", adapted, *bounds, np.array([2, 3]))
     if wanted.channels == "bgr":
         adapted = edit.add_node(graph, "Gather", "bgr", adapted, np.array([2, 1, 0]), axis=1)
@@ -65,10 +63,6 @@ def attach(model: ir.Model, recipe: ModelRecipe) -> None:
     logits.shape = ir.Shape((1, len(members)))
     graph.outputs[0] = logits
     graph.sort()
-
-
-def _margin(wanted: Input) -> int:
-    return (wanted.side - wanted.size) // 2
 
 
 def _members(recipe: ModelRecipe) -> NDArray[np.bool_]:

@@ -30,6 +30,7 @@ class Input(Preprocess, frozen=True):
     """A network's preprocessing. The centre crop and the channel order become part of its graph."""
 
     crop: Annotated[int, Meta(ge=32)] | None = None
+    crop_rounding: Literal["nearest", "down"] | None = None
     channels: Literal["rgb", "bgr"] = "rgb"
 
     def __post_init__(self) -> None:
@@ -40,6 +41,12 @@ class Input(Preprocess, frozen=True):
     def size(self) -> int:
         """The side of what the network itself receives."""
         return self.crop or self.side
+
+    @property
+    def margin(self) -> int:
+        """The first row and column of the crop. By default it is rounded as torchvision does."""
+        spare = self.side - self.size
+        return spare // 2 if self.crop_rounding == "down" else round(spare / 2)
 
     @property
     def on_device(self) -> Preprocess:

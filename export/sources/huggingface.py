@@ -47,6 +47,8 @@ def complete(recipe: HuggingFace) -> HuggingFace:
         raise RecipeError(f"has the mean {found.mean} and std {found.std}; the recipe's differ")
     if not (preprocess := stated or found):
         raise RecipeError("has no preprocessing that eyedge can reproduce: state `preprocess`")
+    if preprocess.crop_rounding is None:  # as transformers' image processors crop
+        preprocess = msgspec.structs.replace(preprocess, crop_rounding="down")
     try:
         return msgspec.structs.replace(recipe, classes=classes, preprocess=preprocess)
     except ValueError as error:
@@ -91,6 +93,7 @@ def _stored_input(recipe: HuggingFace) -> Input | None:
         fields = {
             "side": side,
             "crop": size,
+            "crop_rounding": "down",
             "filter": _FILTERS.get(settings.get("resample")),
             "mean": settings.get("image_mean") if normalised else (0, 0, 0),
             "std": settings.get("image_std") if normalised else (1, 1, 1),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 import timm
 import torch
@@ -24,6 +25,19 @@ RECIPES = Path(__file__).parents[2] / "recipes"
 
 def _report(pack):
     return json.loads(Path(f"{pack}-report/parity.json").read_text())
+
+
+def _assert_fit_for_tensorrt(pack):
+    """A batch of one, attention as timm spells it out, and each LayerNorm one node in FP32."""
+    for precision in ("fp32", "fp16"):
+        graph = ir.load(Pack(pack).networks("tensorrt", precision)[1].path).graph
+        assert graph.inputs[0].shape == (1, 3, 96, 96)
+        norms = [node for node in graph if node.op_type == "LayerNormalization"]
+        assert [node.inputs[0].dtype for node in norms] == [ir.DataType.FLOAT] * 13
+        scores = [node.inputs[0].producer() for node in graph if node.op_type == "Softmax"]
+        # PyTorch's fused attention scales the keys too, where this only transposes them.
+        forms = [(node.op_type, node.inputs[1].producer().op_type) for node in scores]
+        assert forms == [("MatMul", "Transpose")] * 6
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit"])
@@ -56,6 +70,7 @@ def test_a_checkpoint_becomes_a_pack_that_screens_as_pytorch_does(
         np.testing.assert_allclose(logits, examination.inference.logits["spots"], atol=0.2)
     else:
         assert not examination.inference.evidence
+        _assert_fit_for_tensorrt(out)
 
     for graph in out.glob("*.onnx"):
         onnx.checker.check_model(graph, full_check=True)

@@ -148,6 +148,8 @@ def test_a_timm_vit_has_its_positions_resampled_to_the_deployed_size(screened, e
     torch.save(network.state_dict(), file := tmp_path / "vit.pth")
     got = screened({"architecture": "test_vit", "checkpoint": file})
     _assert_same(got, network(examples[0][:8]).sigmoid())
+    nodes = onnx.load(tmp_path / "pack/spots.fp32.onnx").graph.node
+    assert "Resize" not in {node.op_type for node in nodes}
 
 
 class _LinearProbe(torch.nn.Module):
