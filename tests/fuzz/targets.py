@@ -22,6 +22,7 @@ from eyedge.imaging.decode import ImageFile
 from eyedge.oct.legend import read_legend
 from eyedge.oct.readers import read
 from eyedge.pack import BUNDLED, BUNDLED_OCT, Pack
+from eyedge.screening.stated import stated_by
 from tests.edge.clinic.test_files import _workbook
 from tests.edge.imaging.formats import HEIC, WRITERS
 from tests.edge.oct.files import e2e
@@ -35,6 +36,7 @@ _ANALYSER = OctAnalyser()
 
 
 def image(file):
+    stated_by(file)
     opened = ImageFile(file)
     if opened.width * opened.height < 10**6:
         load_view(opened, 64)
