@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 
 from eyedge.evaluation import cameras
@@ -38,6 +39,14 @@ def add_artefacts(framed: Pixels, rng: Rng, view: Subject = "fundus") -> Pixels:
     chosen = [name for name in chosen if view == "fundus" or name in _EVEN]
     spoilt = cameras.apply(framed, [(name, rng.uniform(0.25, 1.15)) for name in chosen], rng)
     return spoilt[..., [1, 1, 1]] if view == "circle" else spoilt
+
+
+def resaved(pixels: Pixels, rng: Rng) -> Pixels:
+    """A copy that looks the same: through a good JPEG, and perhaps cropped a pixel differently."""
+    moved = np.roll(pixels, rng.integers(-1, 2, 2) * rng.integers(2), axis=(0, 1))
+    chroma = str(rng.choice(["420", "444"]))
+    coded = simplejpeg.encode_jpeg(moved, int(rng.integers(85, 97)), "RGB", chroma)
+    return np.asarray(simplejpeg.decode_jpeg(coded), np.uint8)
 
 
 def add_lesions(framed: Pixels, rng: Rng) -> Pixels:

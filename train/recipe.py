@@ -89,6 +89,7 @@ class Network(Schedule, kw_only=True):
     findings: Annotated[tuple[Name, ...], Meta(min_length=1)]
     epochs: Annotated[int, Meta(ge=0)]
     int8_epochs: Annotated[int, Meta(ge=0)] = 0
+    steadiness: Annotated[float, Meta(ge=0)] = 0
     painted: tuple[Name, ...] = ()
     teachers: tuple[Teacher, ...] = ()
     teacher_share: Annotated[float, Meta(ge=0, le=1)] = 0.5

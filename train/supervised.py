@@ -56,16 +56,20 @@ def fit(
         if lean:
             lean.rounding = epoch >= recipe.epochs - recipe.int8_epochs
         total = 0.0
-        for some, pairs in zip(rows.split(at_once), pixels.split(at_once), strict=True):
+        for some, views in zip(rows.split(at_once), pixels.split(at_once), strict=True):
+            views = views.to(networks.DEVICE, non_blocking=True)
+            seen = networks.inputs(views[:, 1:].transpose(0, 1).flatten(0, 1), recipe.preprocess)
             with networks.fast_arithmetic():
-                features = network.forward_features(networks.inputs(pairs[:, 1], recipe.preprocess))
-                logits = network.forward_head(features).float()
+                features = network.forward_features(seen)
+                logits, *again = network.forward_head(features).float().split(len(some))
             loss = _masked(logits, labels[some], weights)
             if teachers:
-                taught, unlike = teachers(some % len(train), pairs[:, 0], features)
+                taught, unlike = teachers(some % len(train), views[:, 0], features[: len(some)])
                 taught[some >= len(train)] = torch.nan
                 imitation = _masked(logits / _TEMPERATURE, (taught / _TEMPERATURE).sigmoid())
                 loss = loss.lerp(imitation * _TEMPERATURE**2, recipe.teacher_share) + unlike
+            for other in again:
+                loss = loss + recipe.steadiness * (logits - other).square().mean(dim=1).sum()
             (loss := loss / len(rows)).backward()
             total += loss.item()
         return total
@@ -77,7 +81,7 @@ def fit(
             logits = networks.run(network.eval(), validation, recipe.preprocess)
         return _summary(recipe, logits, _labels(recipe, validation))
 
-    draw = functools.partial(_draw, train, recipe.augment)
+    draw = functools.partial(_draw, train, recipe)
     batches = Batches(draw, len(labels), recipe.batch, recipe.epochs, seed)
     return optimise(
         recipe.name, network, groups(network, recipe), batches, step, unfinished, report
@@ -108,14 +112,15 @@ def groups(network: Any, recipe: Network) -> list[dict[str, Any]]:
     ]
 
 
-def _draw(squares: Squares, how: str, row: int, rng: Rng) -> Pixels:
-    """The photograph as the teachers see it, and as the student does."""
+def _draw(squares: Squares, recipe: Network, row: int, rng: Rng) -> Pixels:
+    """The photograph as the teachers see it, as the student does, and perhaps that saved again."""
+    how = recipe.augment
     square = squares[row if row < len(squares) else int(rng.integers(len(squares)))]
     clean = square if how == "none" else augment.REFRAME[squares.view](square, rng)
     if row >= len(squares):
         clean = augment.add_lesions(clean, rng)
     spoilt = augment.add_artefacts(clean, rng, squares.view) if how == "handheld" else clean
-    return np.array([clean, spoilt])
+    return np.array([clean, spoilt, *([augment.resaved(spoilt, rng)] if recipe.steadiness else [])])
 
 
 def _labels(recipe: Network, squares: Squares) -> Tensor:

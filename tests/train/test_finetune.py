@@ -16,6 +16,7 @@ from eyedge.export.recipe_file import read_recipe
 from eyedge.imaging import Preprocess
 from eyedge.pack import Pack
 from eyedge.train import loop, supervised
+from eyedge.train.augment import resaved
 from eyedge.train.lean import Lean
 from eyedge.train.recipe import FineTuning, InfoMaxRecipe, LowShotRecipe, Network
 from eyedge.train.sweep_recipe import Sweep
@@ -115,6 +116,22 @@ def test_lean_int8_training_keeps_a_teachers_features_and_its_own_layout(train, 
     assert "conv_stem.weight" in changed
     assert not [name for name in changed if "running" in name or "conv_dw" in name]
     assert _gap(run) > 0.3
+
+
+def test_steadiness_lessens_what_saving_again_does_to_the_logits(train):
+    rng, preprocess = np.random.default_rng(0), Preprocess(**TINY["preprocess"])
+    squares = [preprocess.resize(draw_eye(seed, seed % 2)) for seed in range(200, 240)]
+    copies = [resaved(square, rng) for square in squares]
+    inputs = torch.tensor(np.concatenate(list(map(preprocess.normalise, squares + copies))))
+
+    def unsteadiness(weight):
+        run = train({"steadiness": weight, "augment": "none", "epochs": 4}, out=f"{weight}")[2]
+        network = timm.create_model("test_resnet", num_classes=1).eval()
+        network.load_state_dict(load_file(run / "net.safetensors"))
+        before, after = network(inputs).detach().chunk(2)
+        return (after - before).std() / before.std()
+
+    assert unsteadiness(5) < 0.7 * unsteadiness(0)
 
 
 @pytest.mark.parametrize("architecture", ["mobilenetv3_small_050", "test_resnet"])
