@@ -2,6 +2,8 @@
 
 import importlib
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -62,17 +64,22 @@ def test_the_kernel_matches_the_preprocessing_definition(run_kernel, method):
         assert levels.mean() < 0.03
 
 
-def test_graph_replay_equals_plain_launches(gpu, healthy, diseased):
+def test_graph_replay_equals_plain_launches(gpu, healthy, diseased, monkeypatch, request):
     large = np.asarray(Image.fromarray(diseased).resize((2000, 1700)))  # outgrows the buffer
     crops = [healthy, diseased, healthy[:, ::-1], diseased[3:], large, healthy, large[5:], diseased]
-    outputs = {}
-    for replay in (True, False):
-        networks = Pack().networks("tensorrt", "fp16")
-        with closing(_module("runner").TensorRtRunner(networks, replay=replay)) as runner:
-            logits = [runner.run(crop) for crop in crops]
-        outputs[replay] = np.array([np.concatenate([*row.values()]) for row in logits])
-    np.testing.assert_allclose(outputs[True], outputs[False], atol=1e-3)
-    assert np.abs(outputs[True][0] - outputs[True][1]).max() > 5
+    module, networks = _module("runner"), Pack().networks("tensorrt", "fp16")
+
+    def outputs(replay):
+        with closing(module.TensorRtRunner(networks, replay=replay)) as runner:
+            return np.array([np.concatenate([*runner.run(crop).values()]) for crop in crops])
+
+    plain = outputs(replay=False)
+    assert np.abs(plain[0] - plain[1]).max() > 5
+    np.testing.assert_allclose(outputs(replay=True), plain, atol=1e-3)
+    if "real" in request.node.name:  # any GPU can use the mapped memory that a Jetson does
+        pipeline = module.Pipeline
+        monkeypatch.setattr(module, "Pipeline", lambda _, replay: pipeline(True, replay))
+        np.testing.assert_allclose(outputs(replay=True), plain, atol=1e-3)
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -128,3 +135,26 @@ def test_the_segmenter_measures_as_it_does_on_the_cpu(gpu, save):
         with OctAnalyser(None, backend) as analyser:
             means.append(analyser.analyse(file, stated)[0].result.cprnfl_um.mean)
     assert means[0] == pytest.approx(means[1], abs=1)
+
+
+@pytest.mark.parametrize("gpu", [pytest.param("real", marks=pytest.mark.gpu)], indirect=True)
+def test_after_a_real_fault_the_next_eye_gets_its_own_result(gpu, save, healthy, diseased):
+    """The fault spoils the CUDA context, so it gets a process of its own."""
+    script = """
+import sys, eyedge
+from eyedge.runtime.tensorrt.kernel import Kernel
+
+with eyedge.Screener() as screener:
+    print(screener.screen(sys.argv[1]).decision, screener.backend)
+    launch = Kernel.launch
+    def read_address_zero(kernel, crop, *rest):
+        Kernel.launch = launch
+        launch(kernel, 0, *rest)
+    Kernel.launch = read_address_zero
+    print(screener.screen(sys.argv[2]).decision)
+"""
+    larger = np.asarray(Image.fromarray(diseased).resize((1500, 1300)))  # so it is not a replay
+    files = save(healthy, "healthy.bmp"), save(larger, "diseased.bmp")
+    done = subprocess.run([sys.executable, "-c", script, *files], capture_output=True, text=True)
+    assert done.stdout.split() == ["no_referral", "tensorrt", "refer"], done.stderr
+    assert (done.returncode, "Opening the back end again" in done.stderr) == (0, True), done.stderr
