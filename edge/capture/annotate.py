@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from eyedge.capture.cameras import require_utf8
 from eyedge.capture.events import Seen
 from eyedge.errors import EyedgeError
 
@@ -21,6 +22,7 @@ class AnnotatedVideo:
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in _CODECS:
             raise EyedgeError(f"{path}: a video's name must end in {' or '.join(_CODECS)}")
+        require_utf8(str(path.absolute()), path)
         path.touch(exist_ok=False)
         self._path = path
         self._writer: cv2.VideoWriter | None = None

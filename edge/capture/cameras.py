@@ -1,5 +1,6 @@
 """The cameras that eyedge knows: those that OpenCV reads, and a simulated one."""
 
+import logging
 import os
 import re
 import sys
@@ -15,8 +16,10 @@ from eyedge.errors import SourceError, briefly
 from eyedge.imaging import Pixels
 from eyedge.imaging.decode import MAX_PIXELS
 
+_log = logging.getLogger(__name__)
 _TIMEOUTS = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 5000, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 3000)
 _USUAL_FPS = 30
+_ROUGH_SECONDS = 1  # some containers only estimate their length
 # An OpenCV with GStreamer, such as JetPack's, would prefer that, and ignore the request for MJPG.
 _FOR_INDICES = cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY
 
@@ -25,6 +28,12 @@ def silence_opencv() -> None:
     """A camera that is being retried would fill the log, and FFmpeg's lines may hold passwords."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     getattr(cv2.utils, "logging", cv2).setLogLevel(0)  # JetPack's has it at the top level
+
+
+def require_utf8(place: str, name: object) -> None:
+    """Refuse a path or address with which OpenCV would crash the process."""
+    if re.search("[\ud800-\udfff]", place):
+        raise SourceError(f"{name}: its path or address is not UTF-8. Rename it.")
 
 
 class _OpenCv(Camera):
@@ -52,8 +61,7 @@ class _OpenCv(Camera):
     def _connect(
         self, source: int | str, api: int, failure: str, *options: int
     ) -> cv2.VideoCapture:
-        if re.search("[\ud800-\udfff]", str(source)):  # OpenCV would crash the process
-            raise SourceError(f"{self.name}: its path or address is not UTF-8. Rename it.")
+        require_utf8(str(source), self.name)
         capture = cv2.VideoCapture(source, api, options)
         if not capture.isOpened():
             raise SourceError(f"{self.name}: {failure}")
@@ -140,6 +148,14 @@ class VideoFile(_OpenCv):
         fps = capture.get(cv2.CAP_PROP_FPS)
         self._interval = 1 / (fps if 0 < fps <= 1000 else _USUAL_FPS)
         self._last = -self._interval
+
+    def read(self) -> tuple[Pixels, float] | None:
+        if (frame := super().read()) is None and self._capture is not None:
+            seen = self._last + self._interval
+            stated = self._capture.get(cv2.CAP_PROP_FRAME_COUNT) * self._interval
+            if seen < stated - _ROUGH_SECONDS:
+                _log.warning("%s: is cut or damaged after %.1f of %.1f s", self.name, seen, stated)
+        return frame
 
     def _seconds(self, capture: cv2.VideoCapture) -> float:
         stated = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000

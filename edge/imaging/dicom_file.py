@@ -21,6 +21,7 @@ from pydicom.pixels.utils import iter_pixels
 from eyedge.errors import ImageError
 from eyedge.imaging.origin import Eye, eye_named
 
+_GROUP_OF_THE_EYE = 0x0020
 DCT = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _JPEG = (*DCT, uid.JPEGLossless, uid.JPEGLosslessSV1)
 _JPEG_2000 = (uid.JPEG2000Lossless, uid.JPEG2000)
@@ -35,12 +36,19 @@ _PLUGINS = {
 
 def open_dataset(file: BinaryIO, defer_size: str | None = None) -> Any:
     """Values above `defer_size` are read when they are used, from the file of that name."""
-    read_preamble(file, False)
-    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
-    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        raise ImageError("deflated DICOM is unsupported")  # pydicom inflates it with no limit
+    _read_syntax(file)
     file.seek(0)
     return pydicom.dcmread(file, defer_size=defer_size)
+
+
+def read_header(file: BinaryIO) -> Any:
+    """The attributes as far as the patient and the eye. What follows may be damaged."""
+    syntax = _read_syntax(file)
+    coding = syntax.is_implicit_VR, syntax.is_little_endian
+    header = read_dataset(file, *coding, stop_when=lambda tag, *_: tag.group > _GROUP_OF_THE_EYE)
+    if not file.read(1):  # half of an ID could be another patient's
+        raise ImageError("its header is cut short")
+    return header
 
 
 def frame_count(dataset: Any) -> int:
@@ -79,6 +87,14 @@ def frames(dataset: Any) -> list[NDArray[Any]]:
     )
     _check_count(dataset, len(decoded))
     return decoded
+
+
+def _read_syntax(file: BinaryIO) -> Any:
+    read_preamble(file, False)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if (syntax := meta.get("TransferSyntaxUID")) == uid.DeflatedExplicitVRLittleEndian:
+        raise ImageError("deflated DICOM is unsupported")  # pydicom inflates it with no limit
+    return syntax
 
 
 def _check_coding(dataset: Any) -> None:

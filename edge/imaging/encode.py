@@ -1,5 +1,6 @@
 """Turn pixels into a file."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -28,6 +29,11 @@ def shrink(pixels: Pixels, side: int) -> Pixels:
 
 
 def save_picture(pixels: Pixels, path: Path) -> Path:
-    """Write a PNG file, and return its path."""
-    path.write_bytes(encode_png(pixels))
+    """Write a PNG file whole or not at all, and return its path."""
+    try:
+        path.write_bytes(encode_png(pixels))
+    except OSError:
+        with suppress(OSError):
+            path.unlink()
+        raise
     return path

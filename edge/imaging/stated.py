@@ -10,8 +10,6 @@ from eyedge.imaging.decode import ImageFile, read_file
 from eyedge.imaging.files import is_dicom
 from eyedge.imaging.origin import Origin
 
-_LAST_GROUP = 0x0020  # which has the eye
-
 
 def stated_by(file: str | os.PathLike[str]) -> Origin:
     """Empty unless it is DICOM, and its header is whole as far as the eye."""
@@ -24,18 +22,10 @@ def stated_by(file: str | os.PathLike[str]) -> Origin:
 
 
 def _in_header(data: bytes) -> Origin:
-    from pydicom.filereader import read_dataset  # as slow to load as all the rest
+    from eyedge.imaging.dicom import Dicom  # pydicom takes as long to load as all the rest
+    from eyedge.imaging.dicom_file import read_header
 
-    from eyedge.imaging.dicom import Dicom
-
-    (stream := io.BytesIO(data)).seek(132)
-    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
-    if (syntax := meta.TransferSyntaxUID).is_deflated:
-        return Origin()
-    coding = syntax.is_implicit_VR, syntax.is_little_endian
-    header = read_dataset(stream, *coding, stop_when=lambda tag, *_: tag.group > _LAST_GROUP)
-    if not stream.read(1):  # half of an ID could be another patient's
-        return Origin()
+    header = read_header(io.BytesIO(data))
     try:
         return Dicom(header).origin
     except ImageError:  # it names both eyes

@@ -33,6 +33,7 @@ def write(path: Path, content: bytes) -> None:
     """Replace an entry in one step. The caller holds the build lock."""
     partial = path.with_suffix(".partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(hashlib.sha256(content).digest() + content)
         partial.replace(path)
     except OSError as error:  # a full or read-only disk costs only time

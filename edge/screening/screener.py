@@ -13,13 +13,13 @@ from eyedge.errors import BackendError, ImageError, PackError
 from eyedge.imaging import Source, View, load_view
 from eyedge.imaging.disc import crop_disc
 from eyedge.imaging.photograph import load_whole, open_image
+from eyedge.imaging.stated import stated_by
 from eyedge.pack import Pack, Precision
 from eyedge.runtime import Inference, Logits, Runner, bulk_lanes
 from eyedge.runtime.serving import Serving
 from eyedge.screening.decision import Verdict, applies, decide, grade, phenotypes, unseen
 from eyedge.screening.examination import Examination
 from eyedge.screening.result import Quality, Result
-from eyedge.screening.stated import stated_by
 
 
 class Screener:
@@ -84,13 +84,13 @@ class Screener:
         """As `screen`, keeping what heat maps are drawn from."""
         verdict, inference = unseen("retake", "no_fundus"), Inference({}, {})
         try:
-            source = source if isinstance(source, np.ndarray) else open_image(source)
-            if view := self._load(source, self._side):
+            opened = source if isinstance(source, np.ndarray) else open_image(source)
+            if view := self._load(opened, self._side):
                 verdict, inference = self._serving.call(partial(self._judge, view))
         except (ImageError, BackendError) as error:
             return self.failure(source, error)
-        result = self._result(verdict, None, [inference.logits])
-        return Examination(_of(source, result), view, inference, self.runner)
+        result = self._result(verdict, _file(source), [inference.logits])
+        return Examination(_as_stated(opened, result), view, inference, self.runner)
 
     def examine_many(self, sources: Iterable[Source]) -> Generator[Examination, None, None]:
         """As `screen_many`, keeping what heat maps are drawn from."""
@@ -135,8 +135,8 @@ class Screener:
 
     def failure(self, source: Source, error: Exception) -> Examination:
         """The outcome for a source that could not be screened."""
-        result = self._result(unseen("error", "error"), None, error=str(error))
-        return Examination(_of(source, result), None, Inference({}, {}), self.runner)
+        result = self._result(unseen("error", "error"), _file(source), error=str(error))
+        return Examination(_as_stated(source, result), None, Inference({}, {}), self.runner)
 
     def close(self) -> None:
         """Free the back end. `with Screener() as screener` does it for you."""
@@ -191,9 +191,13 @@ class Screener:
         )
 
 
-def _of(source: Source, result: Result) -> Result:
-    """With the file's name, and the patient and eye that it states."""
+def _file(source: Source) -> str | None:
+    return None if isinstance(source, np.ndarray) else os.fspath(source)
+
+
+def _as_stated(source: Source, result: Result) -> Result:
+    """With the patient and eye that a file states."""
     if isinstance(source, np.ndarray):
         return result
     stated = stated_by(source)
-    return replace(result, file=os.fspath(source), eye=stated.eye, patient_id=stated.patient_id)
+    return replace(result, eye=stated.eye, patient_id=stated.patient_id)

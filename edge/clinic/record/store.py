@@ -34,6 +34,10 @@ class Store:
         present = {path.name for path in folder.glob("*")} - {"lock", "lost+found"}
         if present and DATABASE not in present:
             raise EyedgeError(f"{folder}: holds {min(present)} but no {DATABASE}")
+        if IMAGES in present and not (folder / DATABASE).stat().st_size:  # SQLite would start anew
+            raise EyedgeError(
+                f"{folder / DATABASE}: is empty. Keep its folder, and restore a backup."
+            )
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o700)
         self._lock = FileLock(folder / "lock", mode=0o600, thread_local=False)

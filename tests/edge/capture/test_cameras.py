@@ -17,8 +17,10 @@ import simplejpeg
 
 from eyedge import Live
 from eyedge.capture import Camera, CameraState, Captured, Cleared, Seen, feed, open_source
+from eyedge.capture.annotate import AnnotatedVideo
+from eyedge.capture.cameras import VideoFile
 from eyedge.errors import SourceError
-from tests.edge.capture.conftest import decisions, write_video
+from tests.edge.capture.conftest import SIZE, decisions, write_video
 
 
 def _until(events, wanted, seconds=30):
@@ -234,10 +236,22 @@ def test_a_phones_video_is_upright_even_where_opencv_defaults_otherwise(tmp_path
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
-def test_a_name_that_would_crash_opencv_is_refused(tmp_path):
+@pytest.mark.parametrize("use", [open_source, AnnotatedVideo])
+def test_a_name_that_would_crash_opencv_is_refused(tmp_path, use):
     (path := tmp_path / os.fsdecode(b"ni\xf1o.mp4")).touch()
     with pytest.raises(SourceError, match=r"o\.mp4: .* not UTF-8"):
-        open_source(path)
+        use(path)
+
+
+@pytest.mark.parametrize("kept", [1, 0.4])
+def test_a_cut_video_plays_as_far_as_it_goes_and_says_so(tmp_path, caplog, kept):
+    frames = [np.full((*SIZE[::-1], 3), 128, np.uint8)] * 120
+    data = (path := write_video(tmp_path / "a.avi", frames)).read_bytes()
+    path.write_bytes(data[: int(len(data) * kept)])
+    with closing(VideoFile(path)) as video:
+        video.open()
+        assert sum(1 for _ in iter(video.read, None)) == pytest.approx(120 * kept, abs=10)
+    assert ("a.avi: is cut or damaged after 1." in caplog.text) == (kept < 1)
 
 
 @pytest.mark.parametrize(

@@ -134,4 +134,4 @@ def test_what_cannot_be_written_is_named_and_earlier_results_stay(cli, tmp_path)
         with no_room():
             status, _, err = cli(*words, *options)
         assert (status, err) == (2, f"eyedge screen: {options[1]}: File too large\n")
-    assert out.read_bytes() == before
+    assert (out.read_bytes(), list(discs.iterdir())) == (before, [])

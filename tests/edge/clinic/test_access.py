@@ -138,6 +138,13 @@ def test_an_unsafe_start_is_refused(cli, tmp_path, monkeypatch, words, cause):
     assert (status, cause in err) == (2, True)
 
 
+def test_an_emptied_database_is_not_taken_for_a_new_clinic(cli, tmp_path):
+    (tmp_path / "images").mkdir()
+    (tmp_path / "clinic.sqlite").touch()
+    status, _, err = cli("clinic", "--port", "0", "--data", tmp_path)
+    assert (status, "clinic.sqlite: is empty" in err) == (2, True)
+
+
 def test_over_tls_files_are_private_and_the_log_names_no_one(tmp_path, photographs, tool):
     certificate, key, folder = tmp_path / "cert.pem", tmp_path / "key.pem", tmp_path / "clinic"
     make = "req -x509 -newkey rsa:2048 -nodes -subj /CN=clinic -addext"

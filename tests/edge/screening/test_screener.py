@@ -138,3 +138,9 @@ def test_a_closed_screener_gives_an_error(healthy):
     with Screener() as screener:
         pass
     assert "has been closed" in screener.screen(healthy).error
+
+
+def test_a_result_names_its_file_as_it_was_given(screener, save, healthy, tmp_path):
+    save(healthy, "a.bmp")
+    names = [f"{tmp_path}/./a.bmp", f"{tmp_path}//absent.bmp"]
+    assert [result.file for result in screener.screen_many(names)] == names
