@@ -12,7 +12,7 @@ Shape = Literal["round", "montage", "other"]
 _NOTCH = 0.05  # of the side of a square with the field's area
 _ELONGATED = 1.45
 _DIMMEST = 48  # grey levels: a darker field's outline is noise
-_RETINA = 0.95  # of what is lit. Glare, a lens rim or a room is not warm.
+_RETINA = 0.9  # of what is lit. Glare, a lens rim or a room is not warm.
 
 
 def shape_of(
@@ -27,12 +27,12 @@ def shape_of(
     shorter, longer = sorted(cv2.minAreaRect(first.hull)[1])
     # A crop that fills its frame may be as long, but has square corners.
     oblong = not is_round and longer > _ELONGATED * shorter and first.area < 0.96 * longer * shorter
-    if not oblong and (first.solidity > 0.975 or _notches(first) < 2):
+    if not oblong and (first.solidity > 0.99 or _notches(first) < 2):
         return own
     # A shadow makes these shapes too, but it fades, and the edge of a field does not.
     lit = picture[mask > 0]
     dim, middle = np.quantile(lit.max(axis=1), [0.04, 0.5])
-    crisp = dim > (0.25 if oblong else 0.4) * middle and middle > _DIMMEST
+    crisp = dim > (0.25 if oblong else 0.3) * middle and middle > _DIMMEST
     return "montage" if crisp and np.mean(warmth_of(lit) > WARM / 2) > _RETINA else own
 
 
