@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell deploy/python.sh)
 VENV ?= .venv
 BIN := $(VENV)/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)

@@ -93,8 +93,8 @@ class Quantiser:
             edit.grouped_weights(layer := self._layers[name]),
             _LARGEST_WEIGHT[target],
         )
-        scale = np.abs(weights).max(axis=(2, 3), keepdims=True) / largest
-        scale = np.maximum(scale, _SMALLEST_SCALE[target])
+        peaks = np.abs(weights).max(axis=(2, 3), keepdims=True)
+        scale = np.maximum(peaks / largest, _SMALLEST_SCALE[target]).astype(np.float32)
         if target == "tensorrt":
             scale = scale.astype(np.float16).astype(np.float32)
         levels, stored = np.rint(weights / scale), None

@@ -11,7 +11,8 @@ extra=
 if [ -f /etc/nv_tegra_release ]; then extra='[gpu]'; fi
 tools=$(mktemp -d)
 trap 'rm -rf "$tools"' EXIT
-python3 -m venv "$tools"
+"$("$here/python.sh")" -m venv "$tools"
+"$tools/bin/python" -c 'import sys; print("python%d.%d" % sys.version_info[:2])' >"$out/PYTHON"
 PATH=/usr/local/cuda/bin:$PATH "$tools/bin/pip" wheel --quiet --wheel-dir "$out/wheels" pip "$here/..$extra"
 
 cp "$here"/{install.sh,eyedge-clinic.service,99-eyedge-usb.rules} "$out"

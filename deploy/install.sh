@@ -25,6 +25,8 @@ export PATH=/usr/local/cuda/bin:$PATH
 
 if [ -d "$here/wheels" ]; then
   (cd "$here" && sha256sum --quiet --check SHA256SUMS)
+  python=$(<"$here/PYTHON")
+  "$python" -c '' || { echo "This bundle was made for $python. Make it with this device's." >&2; exit 1; }
 elif [ "$service" ]; then
   apt-get update -qq
   apt-get install -qq python3-venv python3-dev fontconfig fonts-noto-core fonts-noto-cjk ${extra:+nvidia-jetpack}
@@ -33,14 +35,14 @@ if [ "$service" ] && systemctl is-active --quiet eyedge-clinic; then systemctl s
 
 if [ -d "$here/wheels" ]; then
   # A device that has never seen a network may lack python3-venv, so pip runs from its own wheel.
-  python3 -m venv --without-pip "${venv[@]}" "$home"
+  "$python" -m venv --without-pip "${venv[@]}" "$home"
   pip=("$here"/wheels/pip-*.whl)
   wheel=("$here"/wheels/eyedge-*.whl)
   offline=("$home/bin/python" "${pip[0]}/pip" install --quiet --no-index --find-links "$here/wheels")
   "${offline[@]}" "${wheel[0]}$extra"
   "${offline[@]}" --force-reinstall --no-deps "${wheel[0]}"
 else
-  python3 -m venv "${venv[@]}" "$home"
+  "$("$here/python.sh")" -m venv "${venv[@]}" "$home"
   "$home/bin/pip" install --quiet "$here/..$extra"
 fi
 [ "$service" ] || exit 0

@@ -50,13 +50,13 @@ class Cases:
             name: _margins(values, scores.thresholds[name])
             for name, values in scores.probabilities.items()
         }
-        table = np.array(list(scores.probabilities.values()))
+        table = np.array(list(scores.probabilities.values()), np.float64)
         return cls(
             owners,
             (scores.gradable != 0) & ~np.isnan(table).any(axis=0),
             {REFERRAL: any_disease(labels)} | labels,
             {REFERRAL: table.max(axis=0)} | {name: scores.probabilities[name] for name in labels},
-            {REFERRAL: np.max(list(margins.values()), axis=0)} | {n: margins[n] for n in labels},
+            {REFERRAL: np.array([*margins.values()]).max(axis=0)} | {n: margins[n] for n in labels},
         )
 
     def __len__(self) -> int:

@@ -33,7 +33,7 @@ def fit_head(kind: Classifier, features: Table, labels: Array, seed: int) -> Hea
     """Its output ranks images, and is a logit once its `slope` and `intercept` are set."""
     mean, spread = features.mean(axis=0), features.std(axis=0)
     # A feature that hardly ever fires must not get a weight without bound.
-    scale = np.maximum(spread, max(np.median(spread) / 2, 1e-6))
+    scale = np.maximum(spread, max(float(np.median(spread)) / 2, 1e-6))
     fit = {"logistic": _logistic, "svm": _svm, "neighbours": _neighbours, "forest": _forest}[kind]
     arrays = fit((features - mean) / scale, labels, seed)
     arrays |= {"mean": mean, "scale": scale, "slope": np.ones(1), "intercept": np.zeros(1)}

@@ -4,6 +4,7 @@ import io
 import logging
 import math
 import multiprocessing
+import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -125,17 +126,23 @@ def _share_of_peak(done: float) -> float:
 
 
 def _loaded(batches: Batches, first: int) -> Iterable[tuple[Tensor, Tensor]]:
-    """With a GPU, the processor's cores are free to augment."""
-    may_fork = not multiprocessing.current_process().daemon  # which a Dask worker is
-    workers = min(12, torch.get_num_threads() - 1) if DEVICE.type == "cuda" and may_fork else 0
+    """Workers are forked, since `draw` is a closure over every image and cannot be sent."""
+    is_daemon = multiprocessing.current_process().daemon  # as a Dask worker is
+    workers = _spare_cores() if hasattr(os, "fork") and not is_daemon else 0
     return DataLoader(
         batches,
         batch_size=None,
         sampler=range(first, len(batches)),
         num_workers=workers,
-        pin_memory=workers > 0,
+        multiprocessing_context="fork" if workers else None,
+        pin_memory=DEVICE.type == "cuda",
         worker_init_fn=_one_thread,
     )
+
+
+def _spare_cores() -> int:
+    """With a GPU, the processor's cores are free to augment."""
+    return min(12, torch.get_num_threads() - 1) if DEVICE.type == "cuda" else 0
 
 
 def _one_thread(_: int) -> None:

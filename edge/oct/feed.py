@@ -77,9 +77,9 @@ class Feed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def _levelled(self, pixels: Grey) -> Tensor:
         grey = pixels.astype(np.float32)
         if self.levels == "zscore":
-            return np.asarray((grey - grey.mean()) / max(grey.std(), 1e-8), np.float32)
+            return np.asarray((grey - grey.mean()) / max(float(grey.std()), 1e-8), np.float32)
         if self.levels == "range":
-            return np.asarray((grey - grey.min()) / max(np.ptp(grey), 1e-8), np.float32)
+            return np.asarray((grey - grey.min()) / max(float(np.ptp(grey)), 1e-8), np.float32)
         return grey / np.float32(255 if self.levels == "unit" else 1)
 
     def _padded(self, scan: Grey, pitch: Pitch | None) -> tuple[Tensor, tuple[slice, ...]]:

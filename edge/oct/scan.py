@@ -153,7 +153,7 @@ def circle(centre: ArrayLike, start: ArrayLike, columns: int) -> Points:
     first = complex(*np.subtract(start, centre))
     turns = np.arange(columns) / columns * (1 if first.real < 0 else -1)
     around = first * np.exp(2j * np.pi * turns)
-    return np.asarray(centre + np.column_stack([around.real, around.imag]), np.float64)
+    return np.asarray(np.add(centre, np.column_stack([around.real, around.imag])), np.float64)
 
 
 def placed(pictures: Sequence[Grey], given: Given, eye: Eye, depth: float) -> list[BScan]:

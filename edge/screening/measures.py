@@ -46,7 +46,7 @@ def light_faults(crop: Pixels) -> list[Reason]:
     if np.quantile(samples[:, 1], 0.1) > 0.8 * _BRIGHT and np.mean(brightest > 245) > 0.5:
         return ["too_bright"]
     # Light from the retina has little blue in it. A reflection has every colour.
-    glaring = whiteness > max(0.7 * _BRIGHT, np.quantile(whiteness, 0.02) + 70)
+    glaring = whiteness > max(0.7 * _BRIGHT, float(np.quantile(whiteness, 0.02)) + 70)
     found: list[Reason] = []
     if np.mean(glaring) + 2 * np.mean(whiteness > 240) > _GLARING:
         found.append("glare")

@@ -90,6 +90,13 @@ def test_a_stopped_run_resumes_and_ends_with_the_same_weights(train, monkeypatch
     assert not (run / "unfinished").exists()
 
 
+def test_workers_that_augment_for_a_gpu_give_the_same_weights(train, monkeypatch):
+    alone = train({"epochs": 1}, out="alone")[2]
+    monkeypatch.setattr(loop, "_spare_cores", lambda: 1)
+    helped = train({"epochs": 1})[2]
+    assert (helped / "net.safetensors").read_bytes() == (alone / "net.safetensors").read_bytes()
+
+
 def test_a_student_follows_stored_scores_and_a_network_alike(train, tmp_path):
     contrary = tmp_path / "contrary.csv"
     contrary.write_text("\n".join(["file,spots", *(f"{n}.png,{1 - n % 2}" for n in range(160))]))
