@@ -3,8 +3,11 @@
 import hashlib
 import os
 import re
+import stat
 from collections.abc import Iterator
 from pathlib import Path
+
+from eyedge.paths import mode_of
 
 # The last few cannot be decoded. They are listed so that a patient's photograph in one of those
 # formats gets an error and is not passed over.
@@ -29,7 +32,7 @@ def unlabelled_head(path: Path) -> bytes:
     """
     if path.name.upper() == "DICOMDIR" or not _TELLS_NOTHING.fullmatch(path.suffix):
         return b""
-    if not path.is_file():
+    if not stat.S_ISREG(mode_of(path)):
         return b""
     with path.open("rb", buffering=0) as file:
         return file.read(132)

@@ -23,6 +23,7 @@ from eyedge.clinic.words import later
 from eyedge.errors import EyedgeError
 from eyedge.pack.folder import file_digest
 from eyedge.pack.manifest import FILE_NAME
+from eyedge.paths import mode_of
 
 _CONTENTS = "contents"
 
@@ -55,7 +56,7 @@ def back_up(store: Store, actor: str, drive: Path, passphrase: str) -> Backup:
         contents, damaged = Contents(made_at=now().isoformat(), files={}), 0
         for place, (source, digest) in _files(store, snapshot).items():
             if not _holds(vault, digest):
-                if not source.exists() or file_digest(source) != digest:
+                if not mode_of(source) or file_digest(source) != digest:
                     damaged += 1
                     continue
                 vault.put(digest, source)
@@ -84,7 +85,7 @@ def verify(folder: Path, passphrase: str) -> Backup:
 
 def restore(folder: Path, passphrase: str, into: Path) -> Backup:
     """Make a clinic's folder from a backup. It appears only once every file has been verified."""
-    if into.exists() and any(into.iterdir()):
+    if mode_of(into) and any(into.iterdir()):
         raise EyedgeError(f"{into}: is not empty. Move it aside, or choose another --data.")
     contents = _contents(vault := Vault(folder, passphrase))
     into.parent.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from eyedge.clinic.record.store import replacing
 from eyedge.clinic.refusal import RefusedError
 from eyedge.clinic.words import later
+from eyedge.paths import mode_of
 
 KEY_FILE = "key"
 _MAGIC = b"eyedge backup 1\n"
@@ -24,7 +25,7 @@ class Vault:
 
     def __init__(self, folder: Path, passphrase: str, create: bool = False) -> None:
         self.folder = folder
-        is_new = create and not (folder / KEY_FILE).exists()
+        is_new = create and not mode_of(folder / KEY_FILE)
         header = _MAGIC + os.urandom(_SALT) if is_new else (folder / KEY_FILE).read_bytes()
         if not header.startswith(_MAGIC):
             message = later("%(path)s is not a backup that this version of eyedge can read.")
