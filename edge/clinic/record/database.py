@@ -167,7 +167,7 @@ class Database:
             connection = self._idle.pop()
         except IndexError:
             connection = sqlite3.connect(
-                self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             connection.row_factory = sqlite3.Row
             for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):

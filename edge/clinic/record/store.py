@@ -17,6 +17,7 @@ from eyedge.clinic.record.database import Change, Database
 from eyedge.clinic.refusal import RefusedError, disk_full
 from eyedge.clinic.words import later
 from eyedge.errors import EyedgeError
+from eyedge.paths import mode_of
 
 DATABASE, IMAGES = "clinic.sqlite", "images"
 LOW_BYTES = 2 * 2**30
@@ -46,14 +47,18 @@ class Store:
         except Timeout:
             raise EyedgeError(f"{folder}: another eyedge clinic is using it") from None
         self.files_lock, self._adding = threading.RLock(), threading.Lock()
-        self.database = self._open_database()
-        self.read, self.change = self.database.read, self.database.change
-        self.scratch = folder / "scratch"
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        for inner in (self.scratch, folder / IMAGES):
-            inner.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(folder)
-        self.sweep()
+        with ExitStack() as undo:
+            undo.callback(self._lock.release)
+            self.database = self._open_database()
+            undo.callback(self.database.close)
+            self.read, self.change = self.database.read, self.database.change
+            self.scratch = folder / "scratch"
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            for inner in (self.scratch, folder / IMAGES):
+                inner.mkdir(mode=0o700, exist_ok=True)
+            sync_folder(folder)
+            self.sweep()
+            undo.pop_all()
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.folder).free
@@ -100,7 +105,7 @@ class Store:
             query = "SELECT * FROM loose_files l WHERE NOT EXISTS"
             for row in change.rows(f"{query} (SELECT 1 FROM files WHERE sha256 = l.sha256)"):
                 path = image_path(self.folder, row["sha256"])
-                if path.parent.exists():
+                if mode_of(path.parent):
                     path.unlink(missing_ok=True)
                     path.with_suffix(".partial").unlink(missing_ok=True)
                     sync_folder(path.parent)

@@ -243,8 +243,9 @@ def test_a_database_is_migrated_in_one_step_and_a_newer_one_refused(serve, monke
     with monkeypatch.context() as upgraded:
         upgraded.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, script])
         script.write_text("DELETE FROM patients; SELECT broken")
-        with pytest.raises(EyedgeError, match="no such column"):
+        with pytest.raises(EyedgeError, match="no such column") as failed:
             Clinic(running.folder)
+        assert failed.traceback  # which keeps the half-made store alive, but not its lock
         script.write_text("ALTER TABLE patients ADD COLUMN village TEXT")
         Clinic(running.folder).close()
     with closing(sqlite3.connect(running.folder / "clinic.sqlite")) as connection:
