@@ -49,8 +49,10 @@ def scores(head: Head, features: Table) -> Array:
 
 
 def _logistic(features: Table, labels: Array, _: int) -> _Arrays:
-    model = LogisticRegression(C=20 / features.shape[1], class_weight="balanced", max_iter=1000)
-    return {"weights": model.fit(features, labels).coef_.T}
+    # The penalty is set through the weights, since scikit-learn's releases name it differently.
+    weights = np.full(len(labels), 20 / features.shape[1])
+    model = LogisticRegression(class_weight="balanced", max_iter=1000)
+    return {"weights": model.fit(features, labels, weights).coef_.T}
 
 
 def _svm(features: Table, labels: Array, _: int) -> _Arrays:

@@ -19,10 +19,10 @@ from eyedge.evaluation.scores import Scores
 from eyedge.evaluation.subgroups import subgroups
 from eyedge.imaging import SAMPLE, load_view
 from eyedge.imaging.decode import ImageFile
+from eyedge.imaging.stated import stated_by
 from eyedge.oct.legend import read_legend
 from eyedge.oct.readers import read
 from eyedge.pack import BUNDLED, BUNDLED_OCT, Pack
-from eyedge.screening.stated import stated_by
 from tests.edge.clinic.test_files import _workbook
 from tests.edge.imaging.formats import HEIC, WRITERS
 from tests.edge.oct.files import e2e

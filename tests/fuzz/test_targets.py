@@ -38,4 +38,4 @@ def test_json_that_is_nested_too_deep_is_refused_and_kept(tmp_path, target, name
 
 
 def test_a_name_that_no_file_can_have_is_an_error(screener):
-    assert "null byte" in screener.screen("a\0b.jpg").error
+    assert "embedded null" in screener.screen("a\0b.jpg").error

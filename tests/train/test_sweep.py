@@ -1,5 +1,6 @@
 import json
 
+import dask
 import pytest
 from distributed import LocalCluster
 
@@ -10,7 +11,10 @@ from tests.train.conftest import TINY
 def cluster():
     """The address of a Dask scheduler on the loopback interface."""
     where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **where) as running:
+    with (
+        dask.config.set({"distributed.worker.profile.enabled": False}),  # it reads others' frames
+        LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **where) as running,
+    ):
         yield running.scheduler_address
 
 
