@@ -1,6 +1,5 @@
 """OpenVINO on an x86 CPU."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,21 +20,18 @@ from eyedge.runtime.cpu import CpuRunner, Forward
 _SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
 _LAYER_FACTS = ("layerType", "runtimePrecision")
 _CPU_IDENTITY = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+# One for the life of the process. Each core installs a signal stack and frees it when it goes, so
+# once two have gone out of order, Ctrl-C or SIGTERM is a segmentation fault.
+_CORE = openvino.Core()
 
 
 def compile_graph(graph: Path) -> Any:
     """Compile an ONNX file for this CPU, as it is."""
-    return openvino.Core().compile_model(graph, "CPU", _SETTINGS)
+    return _CORE.compile_model(graph, "CPU", _SETTINGS)
 
 
 class OpenVinoRunner(CpuRunner):
     name = "openvino"
-
-    def __init__(
-        self, networks: Sequence[Network], segmenter: GraphFile | None, lanes: int = 1
-    ) -> None:
-        self._core = openvino.Core()
-        super().__init__(networks, segmenter, lanes)
 
     def layers(self, network: GraphFile) -> list[Layer]:
         layers = []
@@ -54,15 +50,15 @@ class OpenVinoRunner(CpuRunner):
         settings = _SETTINGS | {"NUM_STREAMS": str(self._lanes)}
 
         def compile_now() -> bytes:
-            model = self._core.read_model(network.path)
+            model = _CORE.read_model(network.path)
             check_signature(network, _signature(model, {INPUT, *network.outputs}))
             fed = _taking_pixels(model, preprocess) if preprocess else model
-            return bytes(self._core.compile_model(fed, "CPU", settings).export_model().getvalue())
+            return bytes(_CORE.compile_model(fed, "CPU", settings).export_model().getvalue())
 
-        cpu = [self._core.get_property("CPU", name) for name in _CPU_IDENTITY]
+        cpu = [_CORE.get_property("CPU", name) for name in _CPU_IDENTITY]
         key = network.digest, network.shapes, preprocess, openvino.__version__, cpu, _SETTINGS
         blob = cache.read_or_build(cache.entry("openvino", *key), compile_now)
-        return self._core.import_model(blob, "CPU", settings)
+        return _CORE.import_model(blob, "CPU", settings)
 
     def _load(self, network: GraphFile) -> Forward:
         compiled = self._compiled(network)

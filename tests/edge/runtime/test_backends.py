@@ -1,4 +1,5 @@
 import platform
+import subprocess
 import sys
 
 import numpy as np
@@ -108,3 +109,19 @@ def test_openvino_answers_the_same_whatever_its_cache(monkeypatch, tmp_path, hea
     cold, warm = (Screener(backend="openvino").screen(healthy) for _ in range(2))
     assert (cold.decision, cold) == ("no_referral", warm)
     assert len(list(tmp_path.rglob("*.openvino"))) == (2 if folder == "cache" else 0)
+
+
+@pytest.mark.skipif(not X86, reason="OpenVINO is for x86")
+def test_ctrl_c_is_heard_after_one_screener_has_replaced_another():
+    script = """
+import gc, signal, eyedge
+screeners = [eyedge.Screener(backend="openvino") for _ in range(2)]
+while screeners:
+    screeners.pop(0).close()
+    gc.collect()
+try:
+    signal.raise_signal(signal.SIGINT)
+except KeyboardInterrupt:
+    print("heard")
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "heard\n"
