@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -46,6 +47,11 @@ def pytest_configure(config):
         os.environ["OMP_NUM_THREADS"] = str(len(own))
 
 
+def pytest_collection_finish():
+    """Spare the garbage collector the millions of objects that the imports have made."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -81,10 +87,17 @@ def diseased():
 
 @pytest.fixture(scope="session")
 def study(tmp_path_factory, healthy):
-    return make_study(tmp_path_factory.mktemp("study"), healthy, opacity=0.4)
+    return make_study(tmp_path_factory.mktemp("study"), healthy)
 
 
-def make_study(folder, healthy, opacity):
+@pytest.fixture
+def short_study(study):
+    """Just enough of the study for the parity gate, since the bundled networks take their time."""
+    (short := study.with_name("short.csv")).write_text("\n".join(study.read_text().split()[:53]))
+    return short
+
+
+def make_study(folder, healthy, opacity=0.4):
     """A label file of 96 photographs, two to a patient. Half have lesions, and a quarter haze."""
     (folder / "images").mkdir()
     rng, rows = np.random.default_rng(0), ["file,patient,camera,dr,haze"]

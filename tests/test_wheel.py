@@ -31,7 +31,7 @@ def installed(tmp_path_factory):
     work = tmp_path_factory.mktemp("wheel")
     ignored = shutil.ignore_patterns(".*", "build", "dist", "inputs", "*.egg-info")
     source = shutil.copytree(ROOT, work / "source", ignore=ignored)
-    build = [sys.executable, "-m", "build", "--wheel", "--outdir", work, source]
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", work, source]
     subprocess.run(build, capture_output=True, check=True)
     with zipfile.ZipFile(next(work.glob("*.whl"))) as wheel:
         wheel.extractall(work / "site")
@@ -105,8 +105,10 @@ def test_the_benchmark_runs_with_no_workstation_library(installed, tmp_path):
     assert next(tmp_path.glob("bench-*/report.html")).stat().st_size > 10_000
 
 
-def test_the_parity_gate_runs_with_no_workstation_library(installed, tmp_path, study):
-    done = _run(installed, tmp_path, "parity", study, "--precision", "int8", "--finding", "dr")
+def test_the_parity_gate_runs_with_no_workstation_library(installed, tmp_path, short_study):
+    done = _run(
+        installed, tmp_path, "parity", short_study, "--precision", "int8", "--finding", "dr"
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "socket." not in done.stderr
     assert next(tmp_path.glob("*-parity/parity.html")).stat().st_size > 10_000

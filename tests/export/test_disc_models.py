@@ -33,7 +33,7 @@ def export(tmp_path_factory, study):
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
     onnx.save(model, folder / "pale.onnx")
-    lines = study.read_text().splitlines()[1:]
+    lines = study.read_text().splitlines()[1:53]
     rows = (
         f"{study.parent}/{line.split(',')[0]},{int(line[-1] == '0')},{int(n % 4 == 1)}"
         for n, line in enumerate(lines)

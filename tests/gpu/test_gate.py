@@ -12,10 +12,10 @@ from eyedge.pack import PRECISIONS
     [("jetson", "int8")] + [pytest.param("real", p, marks=pytest.mark.gpu) for p in PRECISIONS],
     indirect=["gpu"],
 )
-def test_engines_pass_the_gate(gpu, needs_int8, cli, study, tmp_path, request, precision):
+def test_engines_pass_the_gate(gpu, needs_int8, cli, short_study, tmp_path, request, precision):
     if precision == "int8":
         needs_int8()
-    for pack, labels in request.config.getoption("--gate") or [(None, study)]:
+    for pack, labels in request.config.getoption("--gate") or [(None, short_study)]:
         options = ["--backend", "tensorrt", "--precision", precision]
         options += ["--pack", pack] if pack else []
         judged = [] if pack else ["--finding", "dr"]

@@ -4,7 +4,9 @@ import csv
 import io
 import json
 import shutil
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import msgspec
 import numpy as np
@@ -68,12 +70,15 @@ def _tables(discs, data=(), **phenotype):
 
 @pytest.fixture(scope="module")
 def trained(discs):
+    from umap import UMAP
+
     tables = _tables(discs, {"graders": ["one", "two"]})
     (recipe := discs.with_name("recipe.toml")).write_bytes(
         msgspec.toml.encode(tables, enc_hook=str)
     )
     out = discs.with_name("out")
-    assert main(["train", "phenotype", str(recipe), "--out", str(out)]) == 0
+    with patch("umap.UMAP", partial(UMAP, n_epochs=20)):  # it runs uncompiled
+        assert main(["train", "phenotype", str(recipe), "--out", str(out)]) == 0
     return out
 
 
