@@ -59,7 +59,7 @@ def _ybr(pixels):
 
 def _twelve_bits(pixels):
     spare = np.random.default_rng(0).integers(16, size=pixels.shape, dtype=np.uint16) << 12
-    return dicom(pixels * np.uint16(16) | spare, BitsStored=12, HighBit=11)
+    return dicom(pixels.astype(np.uint16) * 16 | spare, BitsStored=12, HighBit=11)
 
 
 def _unmarked_rgb_jpeg(pixels):

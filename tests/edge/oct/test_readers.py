@@ -205,7 +205,7 @@ def test_compressed_dicom_scans_are_read_only_if_all_are_there_and_whole(write, 
 
 
 def test_the_spare_bits_of_a_dicom_scan_are_ignored(write):
-    stored, depth = SMALL * np.uint16(16), {"BitsStored": 12, "HighBit": 11}
+    stored, depth = SMALL.astype(np.uint16) * 16, {"BitsStored": 12, "HighBit": 11}
     clean, soiled = (_read_dicom(write, [s], **depth)[0] for s in (stored, stored | 0xA000))
     assert np.array_equal(clean.pixels, soiled.pixels)
 
