@@ -17,7 +17,7 @@ from eyedge.calibration.int8 import shift_logits
 from eyedge.export.recipe import Recipe
 from eyedge.export.recipe_file import read_recipe
 from eyedge.pack import PRECISIONS, Pack
-from tests.export.conftest import INPUT
+from tests.export.workshop import INPUT
 
 EVERY_PRECISION = {"precisions": PRECISIONS}
 RECIPES = Path(__file__).parents[2] / "recipes"

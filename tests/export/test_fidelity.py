@@ -23,7 +23,8 @@ from eyedge.export.recipe import Recipe
 from eyedge.export.recipe_file import read_recipe
 from eyedge.export.sources import open_source
 from eyedge.export.tidy import tidy
-from tests.export.conftest import INPUT, MODEL, without_none
+from tests.export.conftest import MODEL, without_none
+from tests.export.workshop import INPUT
 
 READY = {"source": "onnx", "architecture": None, "layout": "nchw"}
 

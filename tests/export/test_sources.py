@@ -13,7 +13,7 @@ import transformers
 from PIL import Image
 
 from eyedge import Screener
-from tests.export.conftest import INPUT
+from tests.export.workshop import INPUT
 
 NOT_TIMM = {"architecture": None}
 GRADES = {"classes": ["none", "mild", "severe"], "thresholds": {"refer": 0.5}}
